@@ -1,0 +1,11 @@
+package child
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+// dieWithParent covers a test binary that times out or panics, and so runs no clean-up.
+func dieWithParent(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+}

@@ -1,0 +1,87 @@
+// Package daemon runs the real blockd binary as a child process, for tests and benchmarks.
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/blockd/blockd/internal/testkit/daemon/child"
+)
+
+const startTimeout = time.Minute
+
+// The trailing \s keeps half a line from passing for an address.
+var listening = regexp.MustCompile(`msg=listening addr=(\S+)\s`)
+
+// Options says how to run `blockd serve`.
+type Options struct {
+	Binary      string   // from [Build]
+	Listen      string   // default 127.0.0.1:0
+	Dirs        []string // one --dir each
+	DataDir     string   // --data-dir; empty leaves the flag out
+	Args        []string // further arguments
+	Env         []string // further variables, as KEY=value
+	Descriptors int      // the hard RLIMIT_NOFILE; 0 leaves it
+}
+
+// Process is a running daemon. End it with Stop or Kill.
+type Process struct {
+	*child.Process
+	Addr string
+
+	options Options
+}
+
+// Start runs the daemon and returns once it listens. The context bounds only that wait.
+func Start(ctx context.Context, options Options) (*Process, error) {
+	if options.Listen == "" {
+		options.Listen = "127.0.0.1:0"
+	}
+	process, err := child.Start(options.command(context.WithoutCancel(ctx)))
+	if err != nil {
+		return nil, fmt.Errorf("start blockd: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	addr, err := process.Await(ctx, listening)
+	if err != nil {
+		process.Kill()
+		return nil, fmt.Errorf("start blockd: %w", err)
+	}
+	return &Process{Process: process, Addr: addr, options: options}, nil
+}
+
+// Restart starts a new daemon with p's address and options, first killing p if it still runs.
+func (p *Process) Restart(ctx context.Context) (*Process, error) {
+	p.Kill()
+	options := p.options
+	options.Listen = p.Addr
+	return Start(ctx, options)
+}
+
+func (o Options) command(ctx context.Context) *exec.Cmd {
+	args := []string{o.Binary, "serve", "--listen", o.Listen}
+	for _, dir := range o.Dirs {
+		args = append(args, "--dir", dir)
+	}
+	if o.DataDir != "" {
+		args = append(args, "--data-dir", o.DataDir)
+	}
+	args = append(args, o.Args...)
+	if o.Descriptors > 0 {
+		// os/exec cannot set a child's limits. The shell can, and its exec keeps the process id.
+		args = append([]string{"sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(o.Descriptors)}, args...)
+	}
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	// The developer's own settings must not reach the daemon under test.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "BLOCKD_") })
+	cmd.Env = append(cmd.Env, o.Env...)
+	return cmd
+}
