@@ -1,0 +1,23 @@
+package blockmsg
+
+import (
+	"fmt"
+
+	"github.com/blockd/blockd/protocol/internal/wire"
+)
+
+// readEnum reads an i8 that must be an index of names.
+func readEnum(r *wire.Reader, field string, names []string) uint8 {
+	v := r.Byte(field)
+	if int(v) >= len(names) {
+		r.Fail(field, fmt.Sprintf("%d is unknown", v))
+	}
+	return v
+}
+
+func enumName(typeName string, v uint8, names []string) string {
+	if int(v) >= len(names) {
+		return fmt.Sprintf("%s(%d)", typeName, v)
+	}
+	return names[v]
+}

@@ -1,0 +1,61 @@
+package blockmsg
+
+import "github.com/blockd/blockd/protocol/internal/wire"
+
+// Lists is an i32[][] in two flat slices. A [][]int32 would spend 24 bytes and an
+// allocation on each list, which is often one number; parsed Lists are no larger
+// than their wire form. The zero value has no lists.
+type Lists struct {
+	Values []int32 // all lists, one after another
+	Ends   []int32 // where each list ends in Values
+}
+
+// Len returns the number of lists.
+func (l Lists) Len() int { return len(l.Ends) }
+
+// At returns list i, which shares memory with l.
+func (l Lists) At(i int) []int32 {
+	var start int32
+	if i > 0 {
+		start = l.Ends[i-1]
+	}
+	return l.Values[start:l.Ends[i]:l.Ends[i]]
+}
+
+// Add appends one list.
+func (l *Lists) Add(values ...int32) {
+	l.Values = append(l.Values, values...)
+	l.Ends = append(l.Ends, int32(len(l.Values)))
+}
+
+func appendLists(dst []byte, l Lists) []byte {
+	dst = wire.AppendCount(dst, l.Len())
+	for i := range l.Len() {
+		dst = wire.AppendArray(dst, l.At(i), wire.AppendInt32)
+	}
+	return dst
+}
+
+// readLists passes over the lists twice: first to check and count, then to fill slices of exact size.
+func readLists(r *wire.Reader, field string) Lists {
+	lists := r.Count(field, 4)
+	again := *r
+	values := 0
+	for range lists {
+		n := r.Count(field, 4)
+		r.Take(field, 4*n)
+		if r.Err() != nil {
+			return Lists{}
+		}
+		values += n
+	}
+
+	l := Lists{Values: wire.MakeSlice[int32](values), Ends: wire.MakeSlice[int32](lists)}
+	var start int32
+	for i := range l.Ends {
+		l.Ends[i] = start + again.Int32(field)
+		again.FillInt32s(field, l.Values[start:l.Ends[i]])
+		start = l.Ends[i]
+	}
+	return l
+}
