@@ -1,0 +1,58 @@
+package spark
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// Compile compiles the Java files at the top of sources against Spark's jars,
+// and returns the path of a jar, in a new directory beneath dir.
+func (d Distribution) Compile(ctx context.Context, dir string, sources fs.FS) (string, error) {
+	javac, err := jdkTool("javac")
+	if err != nil {
+		return "", err
+	}
+	archiver, err := jdkTool("jar")
+	if err != nil {
+		return "", err
+	}
+	names, err := fs.Glob(sources, "*.java")
+	if err != nil {
+		return "", err
+	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return "", err
+	}
+	if dir, err = os.MkdirTemp(dir, "java-"); err != nil {
+		return "", err
+	}
+	if err := os.CopyFS(dir, sources); err != nil {
+		return "", err
+	}
+
+	classes, jar := filepath.Join(dir, "classes"), filepath.Join(dir, "classes.jar")
+	args := []string{"-proc:none", "-d", classes, "-cp", filepath.Join(d.Home, "jars", "*")}
+	for _, name := range names {
+		args = append(args, filepath.Join(dir, name))
+	}
+	if err := run(ctx, javac, args...); err != nil {
+		return "", err
+	}
+	return jar, run(ctx, archiver, "--create", "--file", jar, "-C", classes, ".")
+}
+
+// jdkTool looks where Spark's scripts do: in $JAVA_HOME, or else on the path.
+func jdkTool(name string) (string, error) {
+	if home := os.Getenv("JAVA_HOME"); home != "" {
+		name = filepath.Join(home, "bin", name)
+	}
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("running Spark needs a JDK, version 17, on the path or in JAVA_HOME: %w", err)
+	}
+	return path, nil
+}

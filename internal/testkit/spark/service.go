@@ -1,0 +1,69 @@
+package spark
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"os"
+	"regexp"
+	"time"
+
+	"github.com/blockd/blockd/internal/testkit/daemon/child"
+)
+
+const startTimeout = 3 * time.Minute
+
+//go:embed LoopbackShuffleService.java
+var serviceSource embed.FS
+
+var listening = regexp.MustCompile(`listening on (\S+)\n`)
+
+// ServiceOptions says how to run Spark's External Shuffle Service.
+type ServiceOptions struct {
+	Dir      string   // an existing directory for the service's own files
+	Settings []string // Spark settings, as key=value
+	Env      []string // further variables, as KEY=value; JDK_JAVA_OPTIONS takes JVM flags
+}
+
+// Service is Spark's own External Shuffle Service, with its default heap of 1 GiB, listening
+// on loopback. Pid is the JVM's. End it with Kill: it has nothing to finish, and a JVM
+// answers Stop with exit status 143.
+type Service struct {
+	*child.Process
+	Addr string
+}
+
+// StartService runs the service and returns once it listens. The context bounds only that wait.
+func (d Distribution) StartService(ctx context.Context, options ServiceOptions) (*Service, error) {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	process, err := d.launchService(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("start the shuffle service of Spark %s: %w", d.Version, err)
+	}
+	addr, err := process.Await(ctx, listening)
+	if err != nil {
+		process.Kill()
+		return nil, fmt.Errorf("start the shuffle service of Spark %s: %w", d.Version, err)
+	}
+	return &Service{Process: process, Addr: addr}, nil
+}
+
+func (d Distribution) launchService(ctx context.Context, options ServiceOptions) (*child.Process, error) {
+	dir, err := os.MkdirTemp(options.Dir, "spark-service-")
+	if err != nil {
+		return nil, err
+	}
+	jar, err := d.Compile(ctx, dir, serviceSource)
+	if err != nil {
+		return nil, err
+	}
+	args := append([]string{"LoopbackShuffleService"}, options.Settings...)
+	cmd, err := d.Command(context.WithoutCancel(ctx), dir, "spark-class", args...)
+	if err != nil {
+		return nil, err
+	}
+	cmd.Env = append(cmd.Env, "SPARK_DIST_CLASSPATH="+jar)
+	cmd.Env = append(cmd.Env, options.Env...)
+	return child.Start(cmd)
+}
