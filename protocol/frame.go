@@ -40,7 +40,7 @@ func explainLength(length int64, opening string) string {
 	opensWith := func(prefix string) bool { return strings.HasPrefix(opening, prefix) }
 	switch {
 	case slices.ContainsFunc(httpOpenings, opensWith):
-		return fmt.Sprintf("%q looks like HTTP, not Spark's protocol; is this the right port?", strings.Clone(opening))
+		return fmt.Sprintf("%q looks like HTTP, not Spark's protocol; is this the right port?", opening)
 	case opensWith("\x16\x03"), opensWith("\x15\x03"): // a handshake or an alert
 		return "the bytes look like TLS; is it switched on at one end only?"
 	default:

@@ -70,6 +70,7 @@ const (
 	minContainersToOffset = 4
 	maxArrayMembers       = 4096
 	bitsetSize            = 1 << 16 / 8
+	maxRuns               = bitsetSize / 4 // with more, run-optimising picks a bitset
 )
 
 // skipBitmap moves r past one bitmap, and fails it unless all of the bitmap's bytes are there.
@@ -83,13 +84,22 @@ func skipBitmap(r *wire.Reader, field string) {
 		members := int(binary.LittleEndian.Uint16(descriptions[4*i+2:])) + 1
 		switch {
 		case runFlags != nil && runFlags[i/8]&(1<<(i%8)) != 0:
-			r.Take(field, 4*readLittle16(r, field))
+			skipRuns(r, field)
 		case members <= maxArrayMembers:
 			r.Take(field, 2*members)
 		default:
 			r.Take(field, bitsetSize)
 		}
 	}
+}
+
+// skipRuns refuses more runs than Spark would write, because Validate compares every pair of them.
+func skipRuns(r *wire.Reader, field string) {
+	runs := readLittle16(r, field)
+	if runs > maxRuns {
+		r.Fail(field, fmt.Sprintf("%d runs are more than an optimised container can have", runs))
+	}
+	r.Take(field, 4*runs)
 }
 
 func readBitmapCookie(r *wire.Reader, field string) (containers int, runFlags []byte) {

@@ -13,7 +13,7 @@
 // An executor sends [RegisterExecutor] once. A reducer sends [FetchShuffleBlocks],
 // gets a [StreamHandle], and fetches that stream's chunks with transport messages.
 //
-// [Parse] is safe on a stranger's bytes: it checks each count against the bytes
-// at hand before it allocates, and checks that parallel arrays agree in length.
+// [Parse] checks each count against the bytes at hand before it allocates,
+// and checks that parallel arrays agree in length.
 // Whether the values make sense is for the receiver to judge.
 package blockmsg

@@ -18,6 +18,9 @@ type Message interface {
 
 // Parse parses the message at the start of b and, like Spark, ignores what follows it.
 // Fields of type []byte alias b; nothing else does.
+//
+// Validating the bitmaps of a contrived [MergeStatuses] can take seconds. It is
+// a reply, so a server should refuse it by its first byte, without parsing.
 func Parse(b []byte) (Message, error) {
 	if len(b) == 0 {
 		return nil, wire.Malformed("block message", "type", "is missing")

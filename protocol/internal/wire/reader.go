@@ -54,7 +54,7 @@ func (r *Reader) Fail(field, problem string) {
 // Take returns the next n bytes without copying them, or nil if they are not there.
 func (r *Reader) Take(field string, n int) []byte {
 	if n > len(r.rest) {
-		r.Fail(field, fmt.Sprintf("needs %d bytes, but %d remain", n, len(r.rest)))
+		r.Fail(field, fmt.Sprintf("is cut short, to %d of %d bytes", len(r.rest), n))
 		return nil
 	}
 	b := r.rest[:n:n]
