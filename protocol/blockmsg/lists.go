@@ -1,6 +1,10 @@
 package blockmsg
 
-import "github.com/blockd/blockd/protocol/internal/wire"
+import (
+	"encoding/binary"
+
+	"github.com/blockd/blockd/protocol/internal/wire"
+)
 
 // Lists is an i32[][] in two flat slices. A [][]int32 would spend 24 bytes and an
 // allocation on each list, which is often one number; parsed Lists are no larger
@@ -39,7 +43,7 @@ func appendLists(dst []byte, l Lists) []byte {
 // readLists passes over the lists twice: first to check and count, then to fill slices of exact size.
 func readLists(r *wire.Reader, field string) Lists {
 	lists := r.Count(field, 4)
-	again := *r
+	b := r.Rest()
 	values := 0
 	for range lists {
 		n := r.Count(field, 4)
@@ -50,12 +54,19 @@ func readLists(r *wire.Reader, field string) Lists {
 		values += n
 	}
 
+	next := func() int32 {
+		v := binary.BigEndian.Uint32(b)
+		b = b[4:]
+		return int32(v)
+	}
 	l := Lists{Values: wire.MakeSlice[int32](values), Ends: wire.MakeSlice[int32](lists)}
-	var start int32
+	var end int32
 	for i := range l.Ends {
-		l.Ends[i] = start + again.Int32(field)
-		again.FillInt32s(field, l.Values[start:l.Ends[i]])
-		start = l.Ends[i]
+		for range next() {
+			l.Values[end] = next()
+			end++
+		}
+		l.Ends[i] = end
 	}
 	return l
 }

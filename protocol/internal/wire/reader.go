@@ -22,7 +22,6 @@ func Malformed(message, field, problem string) error {
 
 // A Reader takes the fields of one message from a slice. After its first error
 // it returns zero values, so a parser reads every field and checks Err once.
-// A copy of a Reader reads ahead without moving the original.
 type Reader struct {
 	message string
 	rest    []byte
@@ -127,16 +126,11 @@ func (r *Reader) Strings(field string) []string {
 // Int32s reads an i32[].
 func (r *Reader) Int32s(field string) []int32 {
 	values := MakeSlice[int32](r.Count(field, 4))
-	r.FillInt32s(field, values)
-	return values
-}
-
-// FillInt32s reads len(values) i32, with no count before them.
-func (r *Reader) FillInt32s(field string, values []int32) {
 	b := r.Take(field, 4*len(values))
-	for i := range len(b) / 4 {
+	for i := range values {
 		values[i] = int32(binary.BigEndian.Uint32(b[4*i:]))
 	}
+	return values
 }
 
 // Int64s reads an i64[].
