@@ -1,0 +1,44 @@
+package client
+
+import (
+	"context"
+
+	"github.com/blockd/blockd/network"
+)
+
+func call(ctx context.Context, conn *network.Conn, request []byte) ([]byte, error) {
+	reply := newResult()
+	if err := conn.Call(ctx, request, reply.set); err != nil {
+		return nil, err
+	}
+	return reply.wait(ctx)
+}
+
+// result carries a reply from the connection's reader to the caller.
+type result struct {
+	done chan struct{}
+	body []byte
+	err  error
+}
+
+func newResult() *result { return &result{done: make(chan struct{})} }
+
+func (r *result) set(reply network.Reply) {
+	if r.err = reply.Err; r.err == nil {
+		r.body, r.err = reply.Body.Bytes()
+	}
+	close(r.done)
+}
+
+// wait watches ctx although the connection does too, for a reply that has begun
+// and then stalls.
+func (r *result) wait(ctx context.Context) ([]byte, error) {
+	select {
+	case <-r.done:
+		if r.err == nil || ctx.Err() == nil {
+			return r.body, r.err
+		}
+	case <-ctx.Done():
+	}
+	return nil, context.Cause(ctx)
+}

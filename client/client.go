@@ -1,0 +1,145 @@
+// Package client sends requests in Spark's transport protocol, over a pool of
+// connections.
+//
+// Calls and one-way messages to an address share one connection. A transfer
+// (chunks, a stream or an upload) has a connection to itself, since a body that
+// is being read holds up everything behind it. So a caller may make any request
+// while it reads a body, and cancelling one transfer leaves the others alone.
+//
+// A refusal is a *network.RemoteError, a connection that broke is a
+// *network.ClosedError, and one that could not be made is a *[DialError]. This
+// package repeats nothing by itself, as it cannot know what is safe to repeat;
+// see [Retry].
+package client
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/blockd/blockd/network"
+)
+
+// Config tunes a client. The zero value works.
+type Config struct {
+	// Dial makes a connection. The default is TCP.
+	Dial func(ctx context.Context, addr string) (net.Conn, error)
+	// DialTimeout bounds one Dial. The default is 10 seconds.
+	DialTimeout time.Duration
+	// MaxTransfers is how many transfers may run with one address; more wait.
+	// The default is 64.
+	MaxTransfers int
+	// MaxReplySize is the largest frame that a server may send. The default is
+	// the largest that Spark can, 2 GiB.
+	MaxReplySize int64
+	// IdleTimeout ends a connection on which nothing moves, whether or not a
+	// reply is awaited. The default is 120 seconds.
+	IdleTimeout time.Duration
+	// Counters are shared by all connections. Optional.
+	Counters *network.Counters
+}
+
+func (c Config) withDefaults() Config {
+	c.DialTimeout = cmp.Or(c.DialTimeout, 10*time.Second)
+	c.MaxTransfers = cmp.Or(max(c.MaxTransfers, 0), 64)
+	if c.Dial == nil {
+		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", addr)
+		}
+	}
+	return c
+}
+
+// Client is safe for concurrent use.
+type Client struct{ pool *pool }
+
+// New returns a client, which the caller must close. It dials on first use.
+func New(config Config) *Client { return &Client{newPool(config.withDefaults())} }
+
+// Close gives queued one-way messages a moment to leave, fails what is
+// outstanding, and waits for the client's goroutines.
+func (c *Client) Close() { c.pool.close() }
+
+// Call sends an RPC and waits for its reply.
+func (c *Client) Call(ctx context.Context, addr string, request []byte) ([]byte, error) {
+	conn, err := c.pool.shared(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	return call(ctx, conn, request)
+}
+
+// Notify queues a one-way message. Nothing tells whether it arrived.
+func (c *Client) Notify(ctx context.Context, addr string, message []byte) error {
+	conn, err := c.pool.shared(ctx, addr)
+	if err != nil {
+		return err
+	}
+	return conn.Notify(ctx, message)
+}
+
+// Upload sends meta and body, and waits for the reply. A refusal that comes
+// before the body's end stops the sending.
+func (c *Client) Upload(ctx context.Context, addr string, meta []byte, body network.Body) ([]byte, error) {
+	conn, err := c.Acquire(ctx, addr)
+	if err != nil {
+		body.Discard()
+		return nil, err
+	}
+	defer conn.Release()
+
+	sending, stop := context.WithCancel(ctx)
+	defer stop()
+	reply := newResult()
+	err = conn.conn.Upload(sending, meta, body, func(r network.Reply) {
+		reply.set(r)
+		if r.Err != nil {
+			stop()
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply.wait(ctx)
+}
+
+// Download is the body of a stream, read straight from its connection.
+type Download struct {
+	*Body
+	close func()
+}
+
+var _ io.ReadCloser = (*Download)(nil)
+
+// Close ends the transfer. It must not run while Read does: to interrupt that,
+// end the context.
+func (d *Download) Close() error {
+	d.close()
+	return nil
+}
+
+// Stream asks for a stream by name. The caller must close the download; ctx
+// covers reading it too.
+func (c *Client) Stream(ctx context.Context, addr, name string) (*Download, error) {
+	conn, err := c.Acquire(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	t := startTransfer(ctx, conn.conn, 1)
+	download := &Download{close: sync.OnceFunc(func() {
+		t.finish()
+		conn.Release()
+	})}
+	if err = t.requestStream(0, name); err == nil {
+		arrived := t.next()
+		download.Body, err = &t.body, arrived.err
+	}
+	if err != nil {
+		download.close()
+		return nil, err
+	}
+	return download, nil
+}

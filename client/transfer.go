@@ -1,0 +1,169 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/blockd/blockd/internal/buffer"
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/protocol"
+)
+
+const (
+	// A body of up to smallBody is read ahead of the caller, while no more than
+	// readAhead is waiting. Any other is lent to the caller as it arrives.
+	smallBody = 64 << 10
+	readAhead = 1 << 20
+)
+
+// transfer carries bodies from a leased connection's reader to the caller.
+type transfer struct {
+	ctx      context.Context
+	conn     *network.Conn
+	unwatch  func() bool
+	arrivals chan arrival // has room for every request in flight; never closed
+	buffered atomic.Int64
+
+	// The caller's.
+	expected int
+	current  arrival
+	body     Body
+}
+
+// arrival is a reply: a buffered body, a lent one, or an error.
+type arrival struct {
+	index  int
+	buffer *buffer.Buffer
+	loan   *loan
+	err    error
+}
+
+// startTransfer ties the connection to ctx, so that the requests need not be.
+func startTransfer(ctx context.Context, conn *network.Conn, replies int) *transfer {
+	t := &transfer{ctx: ctx, conn: conn, expected: replies, arrivals: make(chan arrival, min(replies, window))}
+	t.unwatch = context.AfterFunc(ctx, func() { conn.Abort(context.Cause(ctx)) })
+	return t
+}
+
+func (t *transfer) requestChunks(first protocol.ChunkID, count int) error {
+	return t.conn.FetchChunks(context.WithoutCancel(t.ctx), first, count, func(reply network.Reply) {
+		t.receive(int(reply.Chunk.Index), reply)
+	})
+}
+
+func (t *transfer) requestStream(index int, name string) error {
+	return t.explain(t.conn.RequestStream(context.WithoutCancel(t.ctx), name, func(reply network.Reply) {
+		t.receive(index, reply)
+	}))
+}
+
+// receive runs on the connection's reader.
+func (t *transfer) receive(index int, reply network.Reply) {
+	if reply.Err != nil {
+		t.arrivals <- arrival{index: index, err: reply.Err}
+		return
+	}
+	size := reply.Body.Size()
+	if size > smallBody || t.buffered.Load() > readAhead {
+		l := &loan{transfer: t, payload: reply.Body, size: size, returned: make(chan struct{})}
+		t.arrivals <- arrival{index: index, loan: l}
+		l.await()
+		return
+	}
+	b := buffer.Get(int(size))
+	if _, err := io.ReadFull(reply.Body, b.B); err != nil {
+		b.Release()
+		t.arrivals <- arrival{index: index, err: err}
+		return
+	}
+	t.buffered.Add(size)
+	t.arrivals <- arrival{index: index, buffer: b}
+}
+
+// next waits for a reply and points t.body at it. The end of ctx or of the
+// connection completes every request, so this cannot wait for ever.
+func (t *transfer) next() arrival {
+	t.dropCurrent()
+	t.current = <-t.arrivals
+	t.expected--
+	switch a := &t.current; {
+	case a.buffer != nil:
+		t.body = Body{size: int64(len(a.buffer.B)), buffered: a.buffer.B}
+	case a.loan != nil:
+		t.body = Body{size: a.loan.size, loan: a.loan}
+	default:
+		a.err = t.explain(a.err)
+	}
+	return t.current
+}
+
+func (t *transfer) dropCurrent() {
+	if b := t.current.buffer; b != nil {
+		t.buffered.Add(-int64(len(b.B)))
+		b.Release()
+	}
+	if l := t.current.loan; l != nil {
+		close(l.returned)
+	}
+	t.current, t.body = arrival{}, Body{loan: expired}
+}
+
+// finish closes the connection unless it is ready for another transfer.
+func (t *transfer) finish() {
+	unread := t.current.loan != nil && t.body.read < t.body.size
+	if !t.unwatch() || unread || t.expected > 0 {
+		t.conn.Abort(errAbandoned)
+	}
+	t.dropCurrent()
+}
+
+// explain blames the context for a connection that it ended.
+func (t *transfer) explain(err error) error {
+	if err != nil && t.ctx.Err() != nil {
+		return context.Cause(t.ctx)
+	}
+	return err
+}
+
+// loan is a payload that the reader has handed to the caller's goroutine.
+type loan struct {
+	transfer *transfer
+	size     int64
+	returned chan struct{}
+
+	mu      sync.Mutex
+	payload *network.Payload // nil once the reader has taken it back
+}
+
+// expired stands behind a Body that is used after its time.
+var expired = &loan{}
+
+var errExpired = errors.New("client: the body was read after the next one was asked for")
+
+// await holds up the reader. If the connection ends first it takes the payload
+// back, so that a caller who never returns it cannot block Close.
+func (l *loan) await() {
+	select {
+	case <-l.returned:
+	case <-l.transfer.conn.Context().Done():
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.payload = nil
+}
+
+func (l *loan) Read(p []byte) (int, error) {
+	if l == expired {
+		return 0, errExpired
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.payload == nil {
+		return 0, l.transfer.explain(l.transfer.conn.Err())
+	}
+	n, err := l.payload.Read(p)
+	return n, l.transfer.explain(err)
+}

@@ -1,0 +1,123 @@
+package network
+
+import (
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/blockd/blockd/internal/buffer"
+	"github.com/blockd/blockd/internal/clock"
+)
+
+const (
+	smallReadBuffer = 2 << 10
+	largeReadBuffer = 64 << 10
+	// directRead is the size from which a read of its own beats a copy.
+	directRead = 32 << 10
+	// trustedSize is the most that is allocated on a peer's word, before the bytes come.
+	trustedSize = DefaultMaxRequestSize
+)
+
+// decoder buffers the connection's input. It waits on a small buffer of its
+// own, and borrows a large one for as long as reads fill what they are given.
+type decoder struct {
+	conn   *Conn
+	unread []byte // a window of small or large
+	large  *buffer.Buffer
+	busy   bool // the last read filled its buffer, so more is likely waiting
+	readAt clock.Stamp
+	small  [smallReadBuffer]byte
+}
+
+func (d *decoder) init(c *Conn) { d.conn = c }
+
+// peek returns the next n bytes, which must fit the small buffer. They are
+// valid until the next read.
+func (d *decoder) peek(n int) ([]byte, error) {
+	for len(d.unread) < n {
+		if err := d.fill(); err != nil {
+			return nil, err
+		}
+	}
+	return d.unread[:n], nil
+}
+
+// next consumes between 1 and limit bytes, which are valid until the next read.
+func (d *decoder) next(limit int64) ([]byte, error) {
+	if _, err := d.peek(1); err != nil {
+		return nil, err
+	}
+	return d.consume(int(min(limit, int64(len(d.unread))))), nil
+}
+
+func (d *decoder) consume(n int) []byte {
+	taken := d.unread[:n:n]
+	d.unread = d.unread[n:]
+	return taken
+}
+
+// Read is for callers that know more bytes must come.
+func (d *decoder) Read(p []byte) (int, error) {
+	if len(d.unread) == 0 && len(p) >= directRead {
+		return d.readSocket(p)
+	}
+	taken, err := d.next(int64(len(p)))
+	return copy(p, taken), err
+}
+
+// readOwned reads size bytes into a slice of their own.
+func (d *decoder) readOwned(size int) ([]byte, error) {
+	owned := make([]byte, 0, min(size, trustedSize))
+	for len(owned) < size {
+		if len(owned) == cap(owned) {
+			owned = slices.Grow(owned, min(len(owned), size-len(owned)))
+		}
+		n, err := d.Read(owned[len(owned):min(size, cap(owned))])
+		if err != nil {
+			return nil, err
+		}
+		owned = owned[:len(owned)+n]
+	}
+	return owned, nil
+}
+
+func (d *decoder) fill() error {
+	if d.busy && d.large == nil && d.conn.config.Meter.TryTake(largeReadBuffer) {
+		d.large = buffer.Get(largeReadBuffer)
+	}
+	space := d.small[:]
+	if d.busy && d.large != nil {
+		space = d.large.B
+	}
+	kept := copy(space, d.unread)
+	if !d.busy {
+		d.release()
+	}
+	n, err := d.readSocket(space[kept:])
+	d.unread = space[:kept+n]
+	d.busy = len(d.unread) == len(space)
+	return err
+}
+
+// readSocket returns bytes or the connection's end, never both.
+func (d *decoder) readSocket(p []byte) (int, error) {
+	n, err := io.ReadAtLeast(d.conn.socket.Conn, p, 1)
+	if errors.Is(err, io.EOF) {
+		err = ErrPeerClosed
+	}
+	if err != nil {
+		return 0, d.conn.fail(err)
+	}
+	now := clock.Now()
+	d.readAt.Set(now)
+	d.conn.progress.Set(now)
+	return n, nil
+}
+
+func (d *decoder) release() {
+	if d.large != nil {
+		d.large.Release()
+		d.large = nil
+		d.conn.config.Meter.Give(largeReadBuffer)
+	}
+}

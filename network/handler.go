@@ -1,0 +1,58 @@
+package network
+
+import (
+	"errors"
+
+	"github.com/blockd/blockd/protocol"
+)
+
+// Handler takes the peer's requests. Its methods run on the reading goroutine,
+// one at a time, so blocking in one holds back reading. An error ends the
+// connection; to fail only the request, send a failure reply.
+type Handler interface {
+	// ChunkFetch is answered through a [Batch].
+	ChunkFetch(chunk protocol.ChunkID) error
+	// Stream is answered through a [Batch], in the order of the requests.
+	Stream(name string) error
+	// RPC is answered by [Conn.Respond] or [Conn.Refuse].
+	RPC(id int64, body *Payload) error
+	// Upload is answered like RPC.
+	Upload(id int64, meta []byte, body *Payload) error
+	// OneWay is not answered.
+	OneWay(body *Payload) error
+}
+
+var (
+	errNoHandler = errors.New("this end takes no requests")
+	errNoMerging = errors.New("push-based shuffle is not supported")
+)
+
+// Respond queues the reply to an RPC or upload. It copies body.
+func (c *Conn) Respond(id int64, body []byte) error {
+	var scratch headScratch
+	head := protocol.RPCResponse{ID: id, BodySize: int64(len(body))}.Append(scratch[:0])
+	return c.out.enqueue(c.ctx, head, body, nil)
+}
+
+// Refuse queues the failure of an RPC or upload.
+func (c *Conn) Refuse(id int64, cause error) error {
+	return c.queueFailure(protocol.RPCFailure{ID: id, Error: shorten(cause.Error())})
+}
+
+func (c *Conn) queueFailure(failure protocol.Message) error {
+	return c.out.enqueue(c.ctx, failure.Append(nil), nil, nil)
+}
+
+type refuser struct{ conn *Conn }
+
+func (r refuser) ChunkFetch(chunk protocol.ChunkID) error {
+	return r.conn.queueFailure(protocol.ChunkFetchFailure{Chunk: chunk, Error: errNoHandler.Error()})
+}
+
+func (r refuser) Stream(name string) error {
+	return r.conn.queueFailure(protocol.StreamFailure{Name: name, Error: errNoHandler.Error()})
+}
+
+func (r refuser) RPC(id int64, _ *Payload) error              { return r.conn.Refuse(id, errNoHandler) }
+func (r refuser) Upload(id int64, _ []byte, _ *Payload) error { return r.conn.Refuse(id, errNoHandler) }
+func (refuser) OneWay(*Payload) error                         { return nil }

@@ -1,0 +1,42 @@
+package network
+
+import (
+	"sync"
+	"time"
+)
+
+// Quiet is the time since a byte last moved, in either direction.
+func (c *Conn) Quiet() time.Duration {
+	// A slow reader drains the kernel's buffer for minutes before a blocked write
+	// returns, and only the kernel sees that.
+	quiet := c.progress.Age()
+	if sent, ok := c.socket.sinceDelivery(); ok {
+		quiet = min(quiet, sent)
+	}
+	return quiet
+}
+
+// watchIdleness keeps one timer for the connection's life, which is far cheaper
+// than moving a deadline for each read and write.
+func (c *Conn) watchIdleness() (stop func()) {
+	var (
+		mu    sync.Mutex
+		timer *time.Timer
+	)
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(c.config.IdleTimeout, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if left := c.config.IdleTimeout - c.Quiet(); left > 0 && c.Err() == nil {
+			timer.Reset(left)
+		} else {
+			c.Abort(ErrIdle)
+		}
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		timer.Stop()
+	}
+}

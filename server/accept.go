@@ -1,0 +1,95 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net"
+	"syscall"
+	"time"
+)
+
+var errReplaced = errors.New("it was quiet, and the connection limit was reached")
+
+// Serve accepts connections until the server stops or the listener fails. It
+// closes the listener, and always returns an error.
+func (s *Server) Serve(listener net.Listener) error {
+	defer listener.Close()
+	s.mu.Lock()
+	if s.accepting.Err() != nil {
+		s.mu.Unlock()
+		return ErrStopped
+	}
+	s.running.Add(1)
+	s.mu.Unlock()
+	defer s.running.Done()
+	defer context.AfterFunc(s.accepting, func() { _ = listener.Close() })()
+
+	for {
+		nc, err := listener.Accept()
+		switch {
+		case err == nil && s.takeSeat():
+			s.start(nc)
+		case err == nil:
+			_ = nc.Close()
+		case s.accepting.Err() != nil:
+			_ = listener.Close() // before Close is told that we are done
+			return ErrStopped
+		case outOfResources(err):
+			s.config.Logger.Warn("cannot accept a connection", "error", err)
+			select {
+			case <-time.After(50 * time.Millisecond):
+			case <-s.accepting.Done():
+			}
+		default:
+			return err
+		}
+	}
+}
+
+func outOfResources(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errno == syscall.EMFILE || errno == syscall.ENFILE || errno == syscall.ENOBUFS || errno == syscall.ENOMEM
+}
+
+// takeSeat waits until one more connection may be open, or the server stops.
+func (s *Server) takeSeat() bool {
+	select {
+	case s.seats <- struct{}{}:
+		return true
+	default:
+	}
+	for {
+		s.replaceQuietPeer()
+		select {
+		case s.seats <- struct{}{}:
+			return true
+		case <-time.After(20 * time.Millisecond):
+		case <-s.accepting.Done():
+			return false
+		}
+	}
+}
+
+// replaceQuietPeer closes the quietest of a random few, so that idle
+// connections cannot lock out new ones. Clients dial again when they need to.
+func (s *Server) replaceQuietPeer() {
+	const (
+		sample     = 32
+		leastQuiet = time.Second
+	)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var victim *Peer
+	longest, seen := leastQuiet, 0
+	for p := range s.peers {
+		if quiet := p.conn.Quiet(); quiet >= longest && p.conn.Err() == nil {
+			victim, longest = p, quiet
+		}
+		if seen++; seen == sample {
+			break
+		}
+	}
+	if victim != nil {
+		victim.conn.Abort(errReplaced)
+	}
+}

@@ -1,0 +1,157 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/protocol"
+)
+
+// goroutineCost is charged for the stack of a goroutine that works for a peer.
+const goroutineCost = 16 << 10
+
+var (
+	errNoRPC    = errors.New("this server takes no calls")
+	errNoUpload = errors.New("this server takes no uploads")
+)
+
+// Request is a call or a one-way message.
+type Request struct {
+	Peer *Peer
+	// Body belongs to the handler.
+	Body []byte
+
+	charged, reserved int64
+}
+
+// Reserve waits until size more bytes of the server's memory are free, and
+// holds them until the reply is queued. A handler calls it, at most once,
+// before it builds something much larger than the request.
+func (r *Request) Reserve(ctx context.Context, size int64) error {
+	p := r.Peer
+	if r.reserved > 0 {
+		return errors.New("server: Reserve was called twice for one request")
+	}
+	if err := p.scratch.Acquire(ctx, r.scratchFor(size)); err != nil {
+		return err
+	}
+	if err := p.memory.Take(ctx, size); err != nil {
+		p.scratch.Release(r.scratchFor(size))
+		return fmt.Errorf("%w: %w", ErrOverloaded, err)
+	}
+	r.reserved = size
+	return nil
+}
+
+// scratchFor lets a reservation above the connection's share run, but alone.
+func (r *Request) scratchFor(size int64) int64 {
+	return min(size, r.Peer.server.config.MaxRequestSize)
+}
+
+func (r *Request) release() {
+	r.Peer.memory.Give(r.charged + r.reserved)
+	r.Peer.scratch.Release(r.scratchFor(r.reserved))
+	r.Peer.calls.Release(r.charged)
+}
+
+// dispatcher is a peer as the connection's reader sees it.
+type dispatcher struct{ *Peer }
+
+func (d dispatcher) ChunkFetch(chunk protocol.ChunkID) error {
+	return d.responder.add(ask{chunk: chunk, received: d.conn.ReceivedAt()})
+}
+
+func (d dispatcher) Stream(name string) error {
+	return d.responder.add(streamAsk(name, d.conn.ReceivedAt()))
+}
+
+func (d dispatcher) RPC(id int64, body *network.Payload) error {
+	handler := d.server.handlers.RPC
+	if handler == nil {
+		return d.conn.Refuse(id, errNoRPC)
+	}
+	request, err := d.readRequest(body)
+	if err != nil {
+		return err
+	}
+	if !d.beginCall() {
+		request.release()
+		return nil
+	}
+	d.workers.Go(func() {
+		defer d.end()
+		defer request.release()
+		defer d.containPanic()
+		reply, err := handler(d.conn.Context(), request)
+		d.answer(id, reply, err)
+	})
+	return nil
+}
+
+func (d dispatcher) Upload(id int64, meta []byte, body *network.Payload) error {
+	handler := d.server.handlers.Upload
+	if handler == nil {
+		return d.conn.Refuse(id, errNoUpload)
+	}
+	if d.beginCall() {
+		defer d.end()
+		defer d.containPanic()
+		reply, err := handler(d.conn.Context(), d.Peer, meta, body)
+		d.answer(id, reply, err)
+	}
+	return nil
+}
+
+func (d dispatcher) OneWay(body *network.Payload) error {
+	handler := d.server.handlers.OneWay
+	if handler == nil {
+		return nil
+	}
+	request, err := d.readRequest(body)
+	if err != nil {
+		return err
+	}
+	defer request.release()
+	defer d.containPanic()
+	handler(d.conn.Context(), request)
+	return nil
+}
+
+// beginCall leaves a call unanswered while the server stops. The connection
+// will close, which unlike a failure tells the caller to try again.
+func (d dispatcher) beginCall() bool {
+	return d.server.accepting.Err() == nil && d.begin()
+}
+
+// readRequest holds back reading until there is room for the body.
+func (d dispatcher) readRequest(body *network.Payload) (*Request, error) {
+	ctx := d.conn.Context()
+	request := &Request{Peer: d.Peer, charged: body.Size() + goroutineCost}
+	if err := d.calls.Acquire(ctx, request.charged); err != nil {
+		return nil, err
+	}
+	err := d.memory.Take(ctx, request.charged)
+	if err != nil {
+		d.calls.Release(request.charged)
+		return nil, err
+	}
+	if request.Body, err = body.Bytes(); err != nil {
+		request.release()
+		return nil, err
+	}
+	return request, nil
+}
+
+func (d dispatcher) answer(id int64, reply []byte, failure error) {
+	var err error
+	if failure == nil {
+		err = d.conn.Respond(id, reply)
+	} else if d.mayReport(failure) {
+		err = d.conn.Refuse(id, failure)
+	}
+	if err != nil {
+		d.conn.Abort(err)
+	}
+}

@@ -1,0 +1,150 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/blockd/blockd/internal/budget"
+	"github.com/blockd/blockd/network"
+)
+
+// Peer is one accepted connection.
+type Peer struct {
+	server  *Server
+	conn    *network.Conn
+	memory  *budget.Account
+	calls   *semaphore.Weighted // bytes of requests being handled
+	scratch *semaphore.Weighted // bytes that their handlers reserved
+	workers sync.WaitGroup
+
+	streams   streamTable
+	responder responder
+
+	mu      sync.Mutex
+	working int  // replies that are being made
+	retired bool // the connection is ending, so no more are begun
+}
+
+func newPeer(s *Server, nc net.Conn) *Peer {
+	p := &Peer{
+		server:  s,
+		calls:   semaphore.NewWeighted(s.config.MaxRequestSize + goroutineCost),
+		scratch: semaphore.NewWeighted(s.config.MaxRequestSize),
+	}
+	p.memory = s.memory.Open(holder{p})
+	p.conn = network.NewConn(nc, network.Config{
+		MaxRequestSize: s.config.MaxRequestSize,
+		MaxReplySize:   s.config.MaxRequestSize,
+		IdleTimeout:    s.config.IdleTimeout,
+		Meter:          p.memory,
+		Counters:       s.config.Counters,
+	})
+	p.responder.init(p)
+	return p
+}
+
+// Conn is the connection, on which the server may send requests of its own.
+func (p *Peer) Conn() *network.Conn { return p.conn }
+
+func (p *Peer) serve() {
+	err := p.conn.Run(dispatcher{p})
+	p.workers.Wait()
+	p.responder.stop()
+	func() {
+		defer p.containPanic()
+		p.closeStreams()
+		if closed := p.server.handlers.Closed; closed != nil {
+			closed(p)
+		}
+	}()
+	p.memory.Close()
+
+	level := slog.LevelWarn
+	if isRoutine(err) {
+		level = slog.LevelDebug
+	}
+	p.server.config.Logger.Log(p.conn.Context(), level, "connection closed",
+		"peer", p.conn.RemoteAddr(), "cause", causeOf(err))
+}
+
+func causeOf(err error) error {
+	if closed, ok := errors.AsType[*network.ClosedError](err); ok {
+		return closed.Cause
+	}
+	return err
+}
+
+func isRoutine(err error) bool {
+	for _, routine := range []error{
+		network.ErrPeerClosed, network.ErrShutdown, network.ErrIdle, ErrStopped, syscall.ECONNRESET, syscall.EPIPE,
+	} {
+		if errors.Is(err, routine) {
+			return true
+		}
+	}
+	return false
+}
+
+// begin reports whether work on a reply may start; end must follow if so.
+func (p *Peer) begin() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.retired {
+		p.working++
+	}
+	return !p.retired
+}
+
+func (p *Peer) end() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.working--
+}
+
+// retire stops a peer that has nothing in flight, and reports whether it did.
+func (p *Peer) retire() bool {
+	// A peer that has just opened a stream is about to ask for its chunks.
+	const grace = 200 * time.Millisecond
+	if p.streams.count() > 0 && p.conn.Quiet() < grace {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retired = p.working == 0
+	return p.retired
+}
+
+// mayReport says whether a handler's error is to be sent as a failure reply.
+func (p *Peer) mayReport(err error) bool {
+	if errors.Is(err, ErrOverloaded) {
+		p.conn.Abort(err)
+	}
+	if p.conn.Err() != nil {
+		return false
+	}
+	p.server.config.Logger.Warn("request failed", "peer", p.conn.RemoteAddr(), "error", fmt.Sprintf("%.1000s", err))
+	return true
+}
+
+// containPanic must be deferred around a user's code.
+func (p *Peer) containPanic() {
+	if value := recover(); value != nil {
+		p.server.config.Logger.Error("handler panicked", "panic", value, "stack", string(debug.Stack()))
+		p.conn.Abort(fmt.Errorf("a handler panicked: %v", value))
+	}
+}
+
+var errEvicted = errors.New("it held memory that other connections were waiting for")
+
+type holder struct{ peer *Peer }
+
+func (h holder) Quiet() time.Duration { return h.peer.conn.Quiet() }
+func (h holder) Evict()               { h.peer.conn.Abort(errEvicted) }

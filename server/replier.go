@@ -1,0 +1,132 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/protocol"
+)
+
+// longestGather bounds how long a finished reply waits for company while the
+// handler of a later one is slow.
+const longestGather = 25 * time.Millisecond
+
+// replier turns one ask into one reply. It belongs to the responder's goroutine.
+type replier struct {
+	peer    *Peer
+	current *openStream // the last one asked for, which is nearly always the next
+
+	mu       sync.Mutex // shared with the timer; never held while a handler runs
+	batch    *network.Batch
+	timer    *time.Timer
+	timerSet bool
+}
+
+func (r *replier) init(p *Peer) {
+	r.peer = p
+	r.batch = p.conn.NewBatch()
+}
+
+func (r *replier) answer(a *ask) {
+	chunk, isChunk := a.chunk, true
+	if a.isStream {
+		chunk, isChunk = protocol.ParseStreamName(a.name)
+	}
+	var stream *openStream
+	if isChunk {
+		stream = r.find(chunk.Stream)
+	}
+
+	p := r.peer
+	var body network.Body
+	var err error
+	switch index := int(chunk.Index); {
+	case stream != nil && (index < 0 || index >= stream.Chunks):
+		err = fmt.Errorf("stream %d has %d chunks, and no chunk %d", chunk.Stream, stream.Chunks, index)
+	case stream != nil:
+		body, err = stream.Chunk(p.conn.Context(), ChunkRequest{Index: index, Received: a.received})
+		if stream.markAnswered(index) {
+			r.current = nil
+			defer p.closeStream(stream)
+		}
+	case len(a.name) > maxStreamName:
+		err = fmt.Errorf("a stream's name can have at most %d bytes", maxStreamName)
+	case a.isStream && p.server.handlers.Stream != nil:
+		body, err = p.server.handlers.Stream(p.conn.Context(), p, a.name)
+	case isChunk:
+		err = fmt.Errorf("stream %d is not open on this connection", chunk.Stream)
+	default:
+		err = fmt.Errorf("no stream is named %.200q", a.name)
+	}
+	r.send(a, body, err)
+}
+
+func (r *replier) find(id int64) *openStream {
+	if r.current == nil || r.current.id != id {
+		r.current = r.peer.streams.find(id)
+	}
+	return r.current
+}
+
+// send ignores the batch's ClosedErrors, which the responder sees by itself.
+func (r *replier) send(a *ask, body network.Body, failure error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.setTimer()
+	if failure == nil {
+		if a.isStream {
+			failure = r.batch.Stream(a.name, body)
+		} else {
+			failure = r.batch.Chunk(a.chunk, body)
+		}
+		if failure == nil {
+			return
+		}
+		if _, unsent := errors.AsType[*network.BodyError](failure); !unsent {
+			return
+		}
+	}
+	switch {
+	case !r.peer.mayReport(failure):
+	case a.isStream:
+		_ = r.batch.FailStream(a.name, failure)
+	default:
+		_ = r.batch.FailChunk(a.chunk, failure)
+	}
+}
+
+// setTimer leaves a running timer alone, and nothing stops it after a flush:
+// an early flush costs less than moving a timer for each batch.
+func (r *replier) setTimer() {
+	if r.timerSet {
+		return
+	}
+	r.timerSet = true
+	if r.timer != nil {
+		r.timer.Reset(longestGather)
+		return
+	}
+	r.timer = time.AfterFunc(longestGather, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.timerSet = false
+		_ = r.batch.Flush()
+	})
+}
+
+func (r *replier) flush() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_ = r.batch.Flush()
+}
+
+func (r *replier) stop() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+}
