@@ -1,0 +1,159 @@
+// Package shuffle names Spark's blocks, and fetches them from blockd or from
+// Spark's own External Shuffle Service.
+//
+// It links nothing of the daemon. To run a service inside a program, see
+// package shuffle/node.
+package shuffle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/blockd/blockd/client"
+	"github.com/blockd/blockd/protocol/blockmsg"
+	"github.com/blockd/blockd/shuffle/internal/layout"
+)
+
+// Config tunes a client. The zero value works.
+type Config struct {
+	// App is the application whose blocks are meant. The default is "default".
+	App string
+	// RetryFor is how long to keep trying a service whose connections break or
+	// cannot be made. The default is 15 seconds; negative means one attempt.
+	RetryFor time.Duration
+	// Transport tunes the connections.
+	Transport client.Config
+}
+
+// Executor is a writer of blocks, and the service that serves them.
+type Executor struct {
+	// Addr is the service's host and port.
+	Addr string
+	ID   string
+}
+
+// Client is safe for concurrent use.
+type Client struct {
+	app       string
+	retry     client.Retry // copied for each job
+	transport *client.Client
+}
+
+// NewClient returns a client, which the caller must close.
+func NewClient(config Config) *Client {
+	return &Client{
+		app:       cmp.Or(config.App, "default"),
+		retry:     client.Retry{For: config.RetryFor},
+		transport: client.New(config.Transport),
+	}
+}
+
+// Close ends all requests and connections.
+func (c *Client) Close() { c.transport.Close() }
+
+// Register tells the service where an executor keeps its files: in dirs, on the
+// service's machine, each with subDirs subdirectories (64 in Spark).
+func (c *Client) Register(ctx context.Context, executor Executor, dirs []string, subDirs int) error {
+	if subDirs < 1 || subDirs > math.MaxInt32 {
+		return fmt.Errorf("an executor cannot have %d subdirectories", subDirs)
+	}
+	_, err := c.call(ctx, executor.Addr, &blockmsg.RegisterExecutor{
+		AppID: c.app, ExecID: executor.ID, LocalDirs: dirs, SubDirsPerLocalDir: int32(subDirs),
+		ShuffleManager: "org.apache.spark.shuffle.sort.SortShuffleManager",
+	})
+	return err
+}
+
+// LocalDirs returns the directories that executors registered, by executor id.
+func (c *Client) LocalDirs(ctx context.Context, addr string, execIDs ...string) (map[string][]string, error) {
+	reply, err := expect[*blockmsg.LocalDirsForExecutors](
+		c.call(ctx, addr, &blockmsg.GetLocalDirsForExecutors{AppID: c.app, ExecIDs: execIDs}))
+	if err != nil {
+		return nil, err
+	}
+	dirs := make(map[string][]string, len(reply.ExecIDs))
+	rest := reply.AllLocalDirs
+	for i, id := range reply.ExecIDs {
+		n := int(reply.NumLocalDirsByExec[i])
+		if n < 0 || n > len(rest) {
+			return nil, fmt.Errorf("%w: the reply counts more directories than it has", blockmsg.ErrMalformed)
+		}
+		dirs[id], rest = rest[:n:n], rest[n:]
+	}
+	return dirs, nil
+}
+
+// Remove deletes RDD blocks, and the whole map outputs that shuffle blocks are
+// part of. It returns how many RDD, index and data files were deleted.
+func (c *Client) Remove(ctx context.Context, executor Executor, ids ...BlockID) (files int, err error) {
+	var names []string
+	for _, id := range ids {
+		switch id.Kind {
+		case KindShuffle, KindBatch:
+			names = append(names, layout.IndexName(id.Shuffle, id.Map), layout.DataName(id.Shuffle, id.Map))
+		case KindRDD:
+			names = append(names, id.String())
+		default:
+			return 0, errNoKind
+		}
+	}
+	reply, err := expect[*blockmsg.BlocksRemoved](
+		c.call(ctx, executor.Addr, &blockmsg.RemoveBlocks{AppID: c.app, ExecID: executor.ID, BlockIDs: names}))
+	if err != nil {
+		return 0, err
+	}
+	return int(reply.NumRemovedBlocks), nil
+}
+
+// Diagnose asks where a shuffle block was damaged, given the checksum of what
+// arrived. The algorithm is ADLER32, CRC32 or CRC32C, as the job was set up.
+func (c *Client) Diagnose(
+	ctx context.Context, executor Executor, id BlockID, algorithm string, checksum uint32,
+) (blockmsg.Cause, error) {
+	if id.Kind != KindShuffle {
+		return blockmsg.CauseUnknownIssue, fmt.Errorf("%v has no checksum: only single shuffle blocks do", id)
+	}
+	reply, err := expect[*blockmsg.CorruptionCause](c.call(ctx, executor.Addr, &blockmsg.DiagnoseCorruption{
+		AppID: c.app, ExecID: executor.ID, ShuffleID: id.Shuffle, MapID: id.Map, ReduceID: id.Reduce,
+		Checksum: int64(checksum), Algorithm: algorithm,
+	}))
+	if err != nil {
+		return blockmsg.CauseUnknownIssue, err
+	}
+	return reply.Cause, nil
+}
+
+// call repeats freely: each of Spark's messages does the same the second time.
+func (c *Client) call(ctx context.Context, addr string, request blockmsg.Message) ([]byte, error) {
+	encoded := request.Append(nil)
+	retry := c.retry
+	for {
+		reply, err := c.transport.Call(ctx, addr, encoded)
+		if err == nil {
+			return reply, nil
+		}
+		if err := retry.Again(ctx, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// expect parses the outcome of a call as an M.
+func expect[M blockmsg.Message](reply []byte, err error) (M, error) {
+	var none M
+	if err != nil {
+		return none, err
+	}
+	message, err := blockmsg.Parse(reply)
+	if err != nil {
+		return none, err
+	}
+	typed, ok := message.(M)
+	if !ok {
+		return none, fmt.Errorf("%w: the reply is a %v, not a %v", blockmsg.ErrMalformed, message.Type(), none.Type())
+	}
+	return typed, nil
+}
