@@ -1,0 +1,50 @@
+// Command bench measures blockd beside Spark's shuffle service and a bare baseline. It runs on Linux.
+// Results go to standard output and progress to standard error. It exits with 1 if a target is missed or a byte is wrong.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/blockd/blockd/benchmarks/internal/rig"
+	"github.com/blockd/blockd/benchmarks/internal/scenario"
+)
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	if len(os.Args) == 3 && os.Args[1] == rig.WorkerCommand {
+		return rig.Work(context.Background(), os.Args[2])
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, row := range scenario.Rows() {
+		names = append(names, row.Name)
+	}
+	var b benchmark
+	parsed := kong.Parse(&b,
+		kong.Description("Measure blockd beside Spark's shuffle service and a bare baseline."),
+		kong.Vars{"rows": strings.Join(names, ","), "cache": filepath.Join(cache, "blockd", "bench")})
+	// Any flag that changes what is measured makes the figures unfit for the documents.
+	b.Write = b.Write || !slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Group != nil })
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	return b.run(ctx)
+}

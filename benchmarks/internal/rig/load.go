@@ -1,0 +1,118 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"time"
+
+	"github.com/blockd/blockd/benchmarks/internal/load"
+	"github.com/blockd/blockd/benchmarks/internal/measure"
+	"github.com/blockd/blockd/benchmarks/internal/worker"
+)
+
+const (
+	warmUp     = time.Second
+	roundGrace = 2 * time.Minute
+)
+
+// Load is a process that puts one Plan on any server.
+type Load struct {
+	plan    load.Plan
+	process *worker.Process
+	coldJVM bool
+}
+
+// Round is a load's Outcome, with what it cost.
+type Round struct {
+	load.Outcome
+	Blocks, Bytes int64
+	ServerCPU     time.Duration
+	ClientCPU     time.Duration
+	DiskRead      int64 // by the server
+	PeakMemory    int64 // the server's, since the row began
+}
+
+// Load starts a load for the length of the row.
+func (r *Rig) Load(ctx context.Context, client load.Client, plan load.Plan) (*Load, error) {
+	cmd, err := r.loadCommand(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	process, err := worker.Start(cmd)
+	if err != nil {
+		return nil, err
+	}
+	r.stops = append(r.stops, process.Stop)
+	r.Progress.Printf("  %s load: pid %d", client, process.Pid())
+	return &Load{plan: plan, process: process, coldJVM: client == load.Java}, nil
+}
+
+func (r *Rig) loadCommand(ctx context.Context, client load.Client) (*exec.Cmd, error) {
+	if client != load.Java {
+		return worker.Self(ctx, WorkerCommand, string(client)), nil
+	}
+	distribution, err := r.findSpark(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return load.JavaCommand(ctx, distribution, r.scratch)
+}
+
+// WarmUp runs the load until the server has met every map, and for long if either end is a new JVM.
+func (r *Rig) WarmUp(ctx context.Context, l *Load, server *Server) error {
+	duration := min(warmUp, r.Duration)
+	if l.coldJVM || server.coldJVM {
+		duration = r.JVMWarmUp
+		r.Progress.Printf("  warming a JVM for %v", duration)
+	}
+	l.coldJVM, server.coldJVM = false, false
+	for unseen := int64(l.plan.Data.Maps()); unseen > 0; duration = min(duration, warmUp) {
+		round, err := l.Run(ctx, server, duration)
+		if err != nil {
+			return err
+		}
+		unseen -= round.Blocks
+	}
+	return nil
+}
+
+// Run measures one round.
+func (l *Load) Run(ctx context.Context, server *Server, duration time.Duration) (Round, error) {
+	ctx, cancel := context.WithTimeout(ctx, duration+roundGrace)
+	defer cancel()
+	serverBefore, clientBefore, err := l.usage(server)
+	if err != nil {
+		return Round{}, err
+	}
+	outcome, err := worker.Ask[load.Outcome](ctx, l.process, load.Round{Plan: l.plan, Addr: server.Addr, Duration: duration})
+	if err != nil {
+		return Round{}, err
+	}
+	serverAfter, clientAfter, err := l.usage(server)
+	if err != nil {
+		return Round{}, err
+	}
+	blocks := int64(len(outcome.Latencies) * l.plan.Batch)
+	round := Round{
+		Outcome:    outcome,
+		Blocks:     blocks,
+		Bytes:      blocks * int64(l.plan.Data.BlockSize),
+		ServerCPU:  serverAfter.CPU - serverBefore.CPU,
+		ClientCPU:  clientAfter.CPU - clientBefore.CPU,
+		DiskRead:   serverAfter.DiskRead - serverBefore.DiskRead,
+		PeakMemory: serverAfter.PeakMemory,
+	}
+	if l.plan.Cold && round.DiskRead < round.Bytes/4 {
+		return Round{}, fmt.Errorf("the cache was not cold: of %d bytes served only %d came from disk; is %s in memory?",
+			round.Bytes, round.DiskRead, l.plan.Data.Dir)
+	}
+	return round, nil
+}
+
+func (l *Load) usage(s *Server) (server, client measure.Usage, err error) {
+	server, serverErr := measure.UsageOf(s.Pid)
+	client, clientErr := measure.UsageOf(l.process.Pid())
+	return server, client, errors.Join(serverErr, clientErr)
+}

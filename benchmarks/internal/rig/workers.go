@@ -1,0 +1,32 @@
+package rig
+
+import (
+	"context"
+	"os"
+
+	"github.com/blockd/blockd/benchmarks/internal/bare"
+	"github.com/blockd/blockd/benchmarks/internal/dataset"
+	"github.com/blockd/blockd/benchmarks/internal/load"
+	"github.com/blockd/blockd/benchmarks/internal/worker"
+)
+
+// WorkerCommand is the first argument with which a rig runs its own program again. That program passes the second to Work.
+const WorkerCommand = "worker"
+
+// Work plays the bare server or a load generator, until standard input ends.
+func Work(ctx context.Context, role string) error {
+	if role == string(Bare) {
+		return worker.Answer(os.Stdin, os.Stdout, func(sets []dataset.Set) (string, error) {
+			server, err := bare.Start(ctx, sets)
+			if err != nil {
+				return "", err
+			}
+			return server.Addr(), nil
+		})
+	}
+	generator := load.Generator{Client: load.Client(role)}
+	defer generator.Close()
+	return worker.Answer(os.Stdin, os.Stdout, func(round load.Round) (load.Outcome, error) {
+		return generator.Run(ctx, round)
+	})
+}

@@ -1,0 +1,96 @@
+// Package scenario says what each row of the benchmark does, and which targets it has.
+package scenario
+
+import (
+	"context"
+
+	"github.com/blockd/blockd/benchmarks/internal/dataset"
+	"github.com/blockd/blockd/benchmarks/internal/load"
+	"github.com/blockd/blockd/benchmarks/internal/report"
+	"github.com/blockd/blockd/benchmarks/internal/rig"
+)
+
+// Row is one experiment.
+type Row struct {
+	Name    string // on the command line
+	Title   string
+	Servers []rig.Kind // that can take part
+	Run     Experiment
+}
+
+// Experiment measures the servers, of which there is at least one. It leaves out targets that need an absent server.
+type Experiment func(ctx context.Context, r *rig.Rig, servers []rig.Kind) (report.Result, error)
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+)
+
+// workload is a load.Plan whose data may not exist yet.
+type workload struct {
+	shape       dataset.Shape
+	batch       int
+	connections int
+	cold        bool
+}
+
+var (
+	tiny      = fourReducers(kib, 1000, 200, 200)
+	small     = fourReducers(16*kib, 500, 64, 100)
+	medium    = fourReducers(256*kib, 100, 20, 25)
+	large     = fourReducers(4*mib, 16, 8, 2)
+	manyFiles = fourReducers(kib, 30_000, 8, 200)
+
+	// Cold rows have files of their own. Random reads leave small pages in the cache, which would slow a later warm row.
+	smallCold = workload{shape: oneExecutor(16*kib, 800, 32), batch: 100, connections: 4, cold: true}
+
+	// Ten times tiny in each direction would be 20 GB, so most partitions are empty. The indexes are full size.
+	tenfold = workload{
+		shape: dataset.Shape{Executors: 10, MapsPerExecutor: 1000, Reduces: 2000, Stride: 20, BlockSize: kib},
+		batch: 200, connections: 4,
+	}
+)
+
+// Rows returns every row, in the order of a full run.
+func Rows() []Row {
+	all := []rig.Kind{rig.Blockd, rig.Spark, rig.Bare}
+	products, blockd := all[:2], all[:1]
+	const level = 0.95 // as near as repeated runs agree
+	const memoryMiB = 48
+	return []Row{
+		{"1k", "1 KiB blocks", all, throughput(tiny, load.Raw, outrun(4, 5), memoryBelow(memoryMiB))},
+		{"16k", "16 KiB blocks", all, throughput(small, load.Raw, outrun(1.8, 2.3), memoryBelow(memoryMiB))},
+		{"256k", "256 KiB blocks", all, throughput(medium, load.Raw, outrun(1.1, 1.4), memoryBelow(memoryMiB))},
+		{"4m", "4 MiB blocks", all, throughput(large, load.Raw, outrun(level, level), memoryBelow(memoryMiB))},
+		{"many-files", "1 KiB, 30,000 maps", products, throughput(manyFiles, load.Raw, outrun(1.8, 2))},
+		{"java-client", "1 KiB, Spark's Java client", all, throughput(tiny, load.Java)},
+		{"cold", "16 KiB, cold page cache", all, throughput(smallCold, load.Raw)},
+		{"connections", "1 KiB, 1,000 connections", all, throughput(tiny.from(1000), load.Raw)},
+		{"scale", "1 KiB, ten times the job", all, scaling(tiny, tenfold)},
+		{"go-client", "1 KiB, Go and Java clients", products, clients(tiny)},
+		{"fair-warm", "Fairness, warm page cache", products, fairness(small.from(32))},
+		{"fair-cold", "Fairness, cold page cache", products, fairness(smallCold.from(32))},
+		{"start", "First start", all, firstStart},
+		{"restart", "Restart, 10,000 executors", blockd, restart},
+		{"register", "Registration", blockd, registration},
+		{"idle", "10,000 idle connections", blockd, idleConnections},
+	}
+}
+
+func oneExecutor(blockSize, maps, reduces int) dataset.Shape {
+	return dataset.Shape{Executors: 1, MapsPerExecutor: maps, Reduces: reduces, Stride: 1, BlockSize: blockSize}
+}
+
+func fourReducers(blockSize, maps, reduces, batch int) workload {
+	return workload{shape: oneExecutor(blockSize, maps, reduces), batch: batch, connections: 4}
+}
+
+func (w workload) from(connections int) workload {
+	w.connections = connections
+	return w
+}
+
+func (w workload) plan(ctx context.Context, r *rig.Rig) (load.Plan, error) {
+	data, err := r.Data(ctx, w.shape)
+	return load.Plan{Data: data, Batch: w.batch, Connections: w.connections, Cold: w.cold}, err
+}
