@@ -27,13 +27,11 @@ type Request struct {
 }
 
 // Reserve waits until size more bytes of the server's memory are free, and
-// holds them until the reply is queued. A handler calls it, at most once,
-// before it builds something much larger than the request.
+// holds them until the reply is queued. A handler calls it before it builds
+// something much larger than the request. A second call replaces the first.
 func (r *Request) Reserve(ctx context.Context, size int64) error {
 	p := r.Peer
-	if r.reserved > 0 {
-		return errors.New("server: Reserve was called twice for one request")
-	}
+	r.unreserve()
 	if err := p.scratch.Acquire(ctx, r.scratchFor(size)); err != nil {
 		return err
 	}
@@ -50,9 +48,17 @@ func (r *Request) scratchFor(size int64) int64 {
 	return min(size, r.Peer.server.config.MaxRequestSize)
 }
 
+func (r *Request) unreserve() {
+	if r.reserved > 0 {
+		r.Peer.memory.Give(r.reserved)
+		r.Peer.scratch.Release(r.scratchFor(r.reserved))
+		r.reserved = 0
+	}
+}
+
 func (r *Request) release() {
-	r.Peer.memory.Give(r.charged + r.reserved)
-	r.Peer.scratch.Release(r.scratchFor(r.reserved))
+	r.unreserve()
+	r.Peer.memory.Give(r.charged)
 	r.Peer.calls.Release(r.charged)
 }
 

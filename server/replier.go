@@ -47,7 +47,7 @@ func (r *replier) answer(a *ask) {
 	case stream != nil && (index < 0 || index >= stream.Chunks):
 		err = fmt.Errorf("stream %d has %d chunks, and no chunk %d", chunk.Stream, stream.Chunks, index)
 	case stream != nil:
-		body, err = stream.Chunk(p.conn.Context(), ChunkRequest{Index: index, Received: a.received})
+		body, err = stream.Chunk(p.conn.Context(), ChunkRequest{Index: index, AsStream: a.isStream, Received: a.received})
 		if stream.markAnswered(index) {
 			r.current = nil
 			defer p.closeStream(stream)

@@ -30,6 +30,8 @@ type Stream struct {
 type ChunkRequest struct {
 	// Index is from 0 to Chunks-1.
 	Index int
+	// AsStream is set if it came as a StreamRequest, whose body has no size limit.
+	AsStream bool
 	// Received is when the request had arrived. What was checked since then is
 	// fresh enough to answer it.
 	Received time.Time

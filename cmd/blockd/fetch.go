@@ -1,0 +1,117 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/blockd/blockd/client"
+	"github.com/blockd/blockd/shuffle"
+)
+
+type fetchCommand struct {
+	Server   address       `default:"127.0.0.1:7337" placeholder:"ADDR" help:"blockd or Spark's shuffle service (${default})."`
+	App      string        `default:"default" placeholder:"ID" help:"Application id (${default})."`
+	Exec     string        `required:"" placeholder:"ID" help:"Id of the executor that wrote the blocks."`
+	Out      string        `placeholder:"DIR" help:"Write each block to a file here, not to standard output."`
+	RetryFor time.Duration `default:"15s" placeholder:"DURATION" help:"How long to keep trying after a connection breaks (${default})."`
+	Blocks   []blockID     `arg:"" name:"block-id" help:"shuffle_<shuffle>_<map>_<reduce>, shuffle_<shuffle>_<map>_<start>_<end> or rdd_<rdd>_<partition>."`
+}
+
+func (fetchCommand) Help() string {
+	return `Examples:
+
+  blockd fetch --app app-1 --exec 0 shuffle_0_5_2 > block
+  blockd fetch --app app-1 --exec 0 --out blocks shuffle_0_5_0_8 rdd_3_1`
+}
+
+func (c *fetchCommand) Run(ctx context.Context) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	if c.RetryFor == 0 {
+		c.RetryFor = -1
+	}
+	blocks := shuffle.NewClient(shuffle.Config{
+		App: c.App, RetryFor: c.RetryFor, Transport: client.Config{Dial: dialOrGiveUp(giveUp)},
+	})
+	defer blocks.Close()
+
+	request := shuffle.Request{Executor: shuffle.Executor{Addr: string(c.Server), ID: c.Exec}, AsStreams: true}
+	for _, id := range c.Blocks {
+		request.Blocks = append(request.Blocks, shuffle.BlockID(id))
+	}
+	if c.Out == "" {
+		return toStdout(blocks.Fetch(ctx, request))
+	}
+	return toFiles(c.Out, blocks.Fetch(ctx, request))
+}
+
+// dialOrGiveUp spares a person who mistyped the address the wait for a restart.
+func dialOrGiveUp(giveUp context.CancelCauseFunc) func(context.Context, string) (net.Conn, error) {
+	var first sync.Once
+	return func(ctx context.Context, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+		first.Do(func() {
+			if err != nil {
+				giveUp(fmt.Errorf("cannot connect (%w): check --server, and that the service is running", err))
+			}
+		})
+		return conn, err
+	}
+}
+
+// toStdout stops at the first failure, since a reader could not see a gap.
+func toStdout(blocks iter.Seq2[*shuffle.Block, error]) error {
+	out := bufio.NewWriter(os.Stdout)
+	for block, err := range blocks {
+		if err == nil {
+			_, err = io.Copy(out, block)
+		}
+		if err != nil {
+			_ = out.Flush() // what came before it is good
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+// toFiles gives a file its name only once it is whole, and goes on after a
+// block that failed.
+func toFiles(dir string, blocks iter.Seq2[*shuffle.Block, error]) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	var failures []error
+	for block, err := range blocks {
+		if err == nil {
+			err = save(filepath.Join(dir, block.ID.String()), block)
+		}
+		failures = append(failures, err)
+		if _, onlyThis := errors.AsType[*shuffle.BlockError](err); err != nil && !onlyThis {
+			break
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func save(path string, content io.Reader) error {
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o666))
+	if err != nil {
+		return err
+	}
+	defer file.Cleanup() //nolint:errcheck // does nothing after success
+	if _, err := io.Copy(file, content); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
+}

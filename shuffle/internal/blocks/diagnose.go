@@ -1,0 +1,51 @@
+package blocks
+
+import (
+	"io"
+
+	"github.com/blockd/blockd/internal/clock"
+	"github.com/blockd/blockd/protocol/blockmsg"
+	"github.com/blockd/blockd/shuffle"
+	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/executors"
+	"github.com/blockd/blockd/shuffle/internal/layout"
+)
+
+// Diagnose compares three checksums of a shuffle block: the one that the map
+// stored, a fresh one of the disk, and the one that the reducer received.
+func (c *Cache) Diagnose(
+	caller disk.Caller, e *executors.Executor, id shuffle.BlockID, algorithm string, received int64,
+) (blockmsg.Cause, error) {
+	block, err := c.Find(caller, e, id, clock.Now())
+	if err != nil {
+		return 0, err
+	}
+	newHash, known := layout.Algorithms[algorithm]
+	if !known {
+		return blockmsg.CauseUnsupportedChecksumAlgorithm, nil
+	}
+	stored, err := storedChecksum(caller, e, id, algorithm)
+	fresh := newHash()
+	if err == nil && block.Size > 0 {
+		_, err = io.Copy(fresh, io.NewSectionReader(disk.Bound{File: block.File, Caller: caller}, block.Offset, block.Size))
+	}
+	switch {
+	case err != nil:
+		return blockmsg.CauseUnknownIssue, nil //nolint:nilerr // that is Spark's answer for it
+	case stored != int64(fresh.Sum32()):
+		return blockmsg.CauseDiskIssue, nil
+	case stored != received:
+		return blockmsg.CauseNetworkIssue, nil
+	default:
+		return blockmsg.CauseChecksumVerifyPass, nil
+	}
+}
+
+func storedChecksum(caller disk.Caller, e *executors.Executor, id shuffle.BlockID, algorithm string) (int64, error) {
+	dir, relative := e.Place(layout.ChecksumName(id.Shuffle, id.Map, algorithm))
+	file, err := dir.Open(caller, relative, disk.Once)
+	if err != nil {
+		return 0, err
+	}
+	return layout.ReadEntry(disk.Bound{File: file, Caller: caller}, int64(id.Reduce))
+}

@@ -1,0 +1,145 @@
+package disk
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+const (
+	lookupThreads = 4
+	// lookupPatience is how long a registration waits for a disk.
+	lookupPatience = 250 * time.Millisecond
+)
+
+// Dir is an executor's directory.
+//
+// Confinement rests on two things: Path lies beneath a root, and files are
+// opened in a way that follows no link. A link that is met is resolved and
+// judged like any other path.
+type Dir struct {
+	// Path is absolute, with the links resolved that it had when it was located.
+	Path string
+	set  *Set
+	disk *disk // nil if Path is beneath no root
+}
+
+// Locate admits a directory that a peer names. It does not wait for a disk that
+// hangs: then the name alone decides, and links are judged when files are opened.
+// The volume is zero unless the directory was seen.
+func (s *Set) Locate(ctx context.Context, name string) (Dir, Volume, error) {
+	if !filepath.IsAbs(name) || strings.ContainsRune(name, 0) {
+		return Dir{}, Volume{}, fmt.Errorf("directory %.200q is not an absolute path", name)
+	}
+	path := filepath.Clean(name)
+	lookups, patience := s.elsewhere, 8*lookupPatience
+	for _, d := range s.disks {
+		if beneath(d.alias, path) {
+			path = filepath.Join(d.root, path[len(d.alias):])
+		}
+		if beneath(d.root, path) {
+			lookups, patience = d.lookups, lookupPatience
+			break
+		}
+	}
+	found := sighting{dir: s.Restore(path)}
+	if lookups.longestHeld() < patience {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		select {
+		case found = <-s.startLookup(ctx, lookups, name):
+		case <-ctx.Done():
+		}
+	}
+	return found.dir, found.volume, found.dir.check()
+}
+
+type sighting struct {
+	dir    Dir
+	volume Volume
+}
+
+// startLookup leaves the waiting to a goroutine, which the gate bounds.
+func (s *Set) startLookup(ctx context.Context, lookups *gate, name string) <-chan sighting {
+	seat, err := lookups.enter(Caller{Context: ctx})
+	if err != nil {
+		return nil
+	}
+	result := make(chan sighting, 1)
+	s.lookups.Go(func() {
+		defer lookups.leave(seat)
+		found := sighting{dir: s.Restore(resolve(name))}
+		if found.dir.disk != nil {
+			if exists, volume, _ := found.dir.look(); exists {
+				found.volume = volume
+			}
+		}
+		result <- found
+	})
+	return result
+}
+
+// Roots are the configured directories, as [Dir.Root] names them.
+func (s *Set) Roots() []string {
+	roots := make([]string, len(s.disks))
+	for i, d := range s.disks {
+		roots[i] = d.root
+	}
+	return roots
+}
+
+// Restore returns the Dir of a Path, without touching a disk. If that is not
+// beneath a root any more, using the Dir fails.
+func (s *Set) Restore(path string) Dir {
+	dir := Dir{Path: path, set: s}
+	for _, d := range s.disks {
+		if beneath(d.root, path) {
+			dir.disk = d
+			break
+		}
+	}
+	return dir
+}
+
+func (d Dir) check() error {
+	if d.Path == d.set.forbidden || beneath(d.set.forbidden, d.Path) {
+		return fmt.Errorf("%.300q lies in --data-dir, which is never served", d.Path)
+	}
+	if d.disk == nil {
+		return fmt.Errorf("%.300q is not beneath any --dir: to allow it, start blockd with --dir %.300q",
+			d.Path, filepath.Dir(d.Path))
+	}
+	return nil
+}
+
+// child confines a path below d, whose elements the caller has made itself.
+func (d Dir) child(relative string) (Dir, error) {
+	if err := d.check(); err != nil {
+		return d, err
+	}
+	d.Path += "/" + relative
+	return d, d.check()
+}
+
+// resolve follows the links in as much of an absolute path as can be looked up.
+func resolve(path string) string {
+	rest := ""
+	for {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			return filepath.Join(resolved, rest)
+		}
+		path = filepath.Clean(path)
+		if path == filepath.Dir(path) {
+			return filepath.Join(path, rest)
+		}
+		path, rest = filepath.Dir(path), filepath.Join(filepath.Base(path), rest)
+	}
+}
+
+// beneath reports whether the clean path lies strictly below the clean root.
+func beneath(root, path string) bool {
+	root = strings.TrimSuffix(root, "/")
+	return len(path) > len(root)+1 && path[len(root)] == '/' && strings.HasPrefix(path, root)
+}

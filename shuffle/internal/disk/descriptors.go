@@ -1,0 +1,168 @@
+package disk
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// A descriptor is closed by the second sweep that finds it unused, so none pins
+	// a deleted file for more than three periods.
+	sweepPeriod     = 2 * time.Second
+	recentPerThread = 2
+)
+
+// descriptor is an open file. The table holds one reference, and each system
+// call holds one while it runs. Nothing else does: a transfer that waits for a
+// slow peer pins no descriptor.
+type descriptor struct {
+	fd         int
+	references atomic.Int32
+	used       atomic.Bool
+	dropped    atomic.Bool // the table's reference is gone
+	idleSweeps int         // under the table's lock
+}
+
+// acquire fails once the descriptor is closed.
+func (d *descriptor) acquire() bool {
+	for d != nil {
+		n := d.references.Load()
+		if n == 0 {
+			break
+		}
+		if d.references.CompareAndSwap(n, n+1) {
+			if !d.used.Load() {
+				d.used.Store(true)
+			}
+			return true
+		}
+	}
+	return false
+}
+
+func (d *descriptor) release() {
+	if d.references.Add(-1) == 0 {
+		_ = unix.Close(d.fd) // it was only read
+	}
+}
+
+func (d *descriptor) drop() {
+	if d != nil && !d.dropped.Swap(true) {
+		d.release()
+	}
+}
+
+// descriptorTable keeps one disk's files open. When it is full, newcomers
+// replace only each other. Reducers walk the maps in a cycle, and an LRU that is
+// smaller than the cycle would never hit.
+type descriptorTable struct {
+	set      *Set
+	pressure chan struct{} // asks tend to give up descriptors; never closed
+
+	mu      sync.Mutex
+	settled []*descriptor // stay until they fall idle
+	recent  []*descriptor // a ring
+	next    int
+}
+
+func (t *descriptorTable) init(s *Set) {
+	t.set = s
+	t.pressure = make(chan struct{}, 1)
+	t.recent = make([]*descriptor, recentPerThread*s.config.Threads)
+}
+
+// adopt returns fd as a descriptor that the caller must release. One that is
+// brief will be dropped soon, and does not take a settled place.
+func (t *descriptorTable) adopt(fd int, brief bool) *descriptor {
+	d := &descriptor{fd: fd}
+	d.references.Store(2)
+	d.used.Store(true)
+
+	var replaced *descriptor
+	t.mu.Lock()
+	if !brief && t.set.excess() < 0 {
+		t.settled = append(t.settled, d)
+		t.set.settled.Add(1)
+	} else {
+		replaced, t.recent[t.next] = t.recent[t.next], d
+		t.next = (t.next + 1) % len(t.recent)
+	}
+	t.mu.Unlock()
+	replaced.drop()
+	return d
+}
+
+func (s *Set) excess() int { return int(s.settled.Load()) - s.config.SpareDescriptors() }
+
+// Yield closes files until no more than tolerance are kept beyond the spare
+// descriptors. It gives up after a moment, as a disk may hang.
+func (s *Set) Yield(tolerance int) {
+	for range 20 {
+		if s.excess() <= tolerance || s.settled.Load() == 0 {
+			return
+		}
+		for _, d := range s.disks {
+			select {
+			case d.descriptors.pressure <- struct{}{}:
+			default:
+			}
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (t *descriptorTable) tend(ctx context.Context) {
+	sweeps := time.NewTicker(sweepPeriod)
+	defer sweeps.Stop()
+	for {
+		select {
+		case <-sweeps.C:
+			t.sweep(func(d *descriptor) bool {
+				if d.idleSweeps++; d.used.Swap(false) {
+					d.idleSweeps = 0
+				}
+				return d.idleSweeps == 2 || d.dropped.Load()
+			})
+		case <-t.pressure:
+			excess := t.set.excess()
+			t.sweep(func(*descriptor) bool {
+				excess--
+				return excess >= 0
+			})
+		case <-ctx.Done():
+			t.sweep(func(*descriptor) bool { return true })
+			return
+		}
+	}
+}
+
+// sweep closes outside the lock, since closing a deleted file frees its blocks.
+func (t *descriptorTable) sweep(unwanted func(*descriptor) bool) {
+	var settled, recent []*descriptor
+	t.mu.Lock()
+	t.settled = slices.DeleteFunc(t.settled, func(d *descriptor) bool {
+		if !unwanted(d) {
+			return false
+		}
+		settled = append(settled, d)
+		return true
+	})
+	for i, d := range t.recent {
+		if d != nil && unwanted(d) {
+			recent, t.recent[i] = append(recent, d), nil
+		}
+	}
+	t.mu.Unlock()
+	for _, d := range settled {
+		d.drop()
+		t.set.settled.Add(-1)
+	}
+	for _, d := range recent {
+		d.drop()
+	}
+}

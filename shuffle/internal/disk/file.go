@@ -1,0 +1,244 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/blockd/blockd/shuffle/internal/layout"
+)
+
+// ErrChanged says that a file is no longer the one that was opened.
+var ErrChanged = errors.New("was replaced or removed")
+
+var errIrregular = errors.New("is not a regular file")
+
+// File is one version of a regular file. It needs no closing: its descriptor
+// comes and goes behind it, and a file that has to be opened again must prove
+// to be the same.
+type File struct {
+	disk    *disk
+	path    string
+	version version
+	open    atomic.Pointer[descriptor]
+	brief   bool
+	linked  bool
+}
+
+// version tells files apart. Unlinking or renaming a file moves its change time.
+type version struct {
+	inode             uint64
+	size              int64
+	modified, changed int64
+}
+
+func versionOf(stat *unix.Stat_t) version {
+	return version{stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano()}
+}
+
+// Use says how a file will be read.
+type Use bool
+
+// The uses of a file.
+const (
+	Once       Use = true
+	Repeatedly Use = false
+)
+
+// Open opens a block file below the directory. An error begins with the file's name.
+func (d Dir) Open(caller Caller, relative string, use Use) (*File, error) {
+	at, err := d.child(relative)
+	var f *File
+	if err == nil {
+		f, err = at.openFile(caller, use)
+	}
+	if errors.Is(err, unix.ELOOP) {
+		if at, err = at.followLinks(caller); err == nil && !layout.IsBlockFile(filepath.Base(at.Path)) {
+			err = errors.New("is a link to something that is not a block file")
+		}
+		if err == nil {
+			if f, err = at.openFile(caller, use); err == nil {
+				f.linked = true
+			}
+		}
+	}
+	return f, describe(relative, err)
+}
+
+func (d Dir) openFile(caller Caller, use Use) (*File, error) {
+	seat, err := d.disk.work.enter(caller)
+	if err != nil {
+		return nil, err
+	}
+	defer d.disk.work.leave(seat)
+	f := &File{disk: d.disk, path: d.Path, brief: bool(use)}
+	fd, found, err := f.openPath()
+	if err != nil {
+		return nil, err
+	}
+	f.version = found
+	f.keep(fd).release()
+	return f, nil
+}
+
+// followLinks returns where d really is, if that is allowed.
+func (d Dir) followLinks(caller Caller) (Dir, error) {
+	seat, err := d.disk.work.enter(caller)
+	if err != nil {
+		return d, err
+	}
+	defer d.disk.work.leave(seat)
+	target := d.set.Restore(resolve(d.Path))
+	if err := target.check(); err != nil {
+		return d, fmt.Errorf("is behind a link, and %w", err)
+	}
+	return target, nil
+}
+
+func (f *File) openPath() (fd int, found version, err error) {
+	// O_NONBLOCK keeps a FIFO from blocking the open.
+	if fd, err = openNoLinks(f.path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY); err != nil {
+		if errors.Is(err, unix.ENXIO) {
+			err = errIrregular // a socket
+		}
+		return -1, found, f.disk.note(err)
+	}
+	var stat unix.Stat_t
+	if err = fstat(fd, &stat); err == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		err = errIrregular
+	}
+	if err != nil {
+		_ = unix.Close(fd)
+		return -1, found, f.disk.note(err)
+	}
+	return fd, versionOf(&stat), nil
+}
+
+func (f *File) keep(fd int) *descriptor {
+	d := f.disk.descriptors.adopt(fd, f.brief)
+	f.open.Swap(d).drop()
+	return d
+}
+
+// borrow returns the descriptor, to be released. The caller holds a seat.
+func (f *File) borrow() (*descriptor, error) {
+	if d := f.open.Load(); d.acquire() {
+		return d, nil
+	}
+	return f.reopen()
+}
+
+func (f *File) reopen() (*descriptor, error) {
+	fd, found, err := f.openPath()
+	switch {
+	case err == nil && found == f.version:
+		return f.keep(fd), nil
+	case err == nil:
+		_ = unix.Close(fd)
+		return nil, ErrChanged
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, errIrregular) || errors.Is(err, unix.ELOOP):
+		return nil, ErrChanged
+	default:
+		return nil, err
+	}
+}
+
+// Size is the file's length.
+func (f *File) Size() int64 { return f.version.size }
+
+// ChangedAt is when the file got its present name and content, by the wall clock.
+func (f *File) ChangedAt() time.Time { return time.Unix(0, f.version.changed) }
+
+// Linked reports whether a link led to the file. Check cannot see a link move.
+func (f *File) Linked() bool { return f.linked }
+
+// Footprint is the memory that a File keeps alive.
+func (f *File) Footprint() int64 {
+	const structs = 128
+	return structs + int64(len(f.path))*9/8
+}
+
+// Rest closes the descriptor of a file that will not be read again soon.
+func (f *File) Rest(caller Caller) {
+	if seat, err := f.disk.work.enter(caller); err == nil {
+		f.open.Swap(nil).drop()
+		f.disk.work.leave(seat)
+	}
+}
+
+// Check returns [ErrChanged] unless the file is still in its place, unchanged.
+// With the descriptor at hand that takes one fstat.
+func (f *File) Check(caller Caller) error {
+	if d := f.tryQuick(); d != nil {
+		defer f.endQuick(d)
+		return f.compare(d)
+	}
+	seat, err := f.disk.work.enter(caller)
+	if err != nil {
+		return err
+	}
+	defer f.disk.work.leave(seat)
+	if d := f.open.Load(); d.acquire() {
+		defer d.release()
+		return f.compare(d)
+	}
+	if f.brief {
+		return f.compareByName()
+	}
+	d, err := f.reopen()
+	if err == nil {
+		d.release()
+	}
+	return describe(f.path, err)
+}
+
+func (f *File) compare(d *descriptor) error {
+	var stat unix.Stat_t
+	err := fstat(d.fd, &stat)
+	if err == nil && (stat.Nlink == 0 || versionOf(&stat) != f.version) {
+		err = ErrChanged
+	}
+	return describe(f.path, f.disk.note(err))
+}
+
+func (f *File) compareByName() error {
+	var stat unix.Stat_t
+	if unix.Lstat(f.path, &stat) != nil || versionOf(&stat) != f.version {
+		return describe(f.path, ErrChanged)
+	}
+	return nil
+}
+
+// tryQuick returns the descriptor inside the quick lane, or nil.
+func (f *File) tryQuick() *descriptor {
+	if !f.disk.quick.tryEnter() {
+		return nil
+	}
+	if d := f.open.Load(); d.acquire() {
+		return d
+	}
+	f.disk.quick.inside.Add(-1)
+	return nil
+}
+
+func (f *File) endQuick(d *descriptor) {
+	d.release()
+	f.disk.quick.leave()
+}
+
+// describe names the file, but not the directories that peers need not know.
+func describe(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	name := filepath.Base(path)
+	if _, ok := errors.AsType[unix.Errno](err); ok {
+		name += ":"
+	}
+	return fmt.Errorf("%s %w", name, err)
+}

@@ -1,0 +1,69 @@
+package disk
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/blockd/blockd/internal/clock"
+)
+
+const (
+	// hangAfter is how long one call may take before its disk counts as hung.
+	hangAfter = 3 * time.Second
+	// faultMemory is how long an I/O error counts against a disk.
+	faultMemory = 30 * time.Second
+)
+
+type health struct {
+	problem atomic.Pointer[string] // nil while healthy
+	faulted atomic.Bool
+
+	// Set.Run's.
+	quickMovedAt time.Time
+	faultedAt    time.Time
+}
+
+// Problems says what is wrong with each configured directory that is unhealthy.
+func (s *Set) Problems() map[string]string {
+	problems := map[string]string{}
+	for _, d := range s.disks {
+		if problem := d.health.problem.Load(); problem != nil {
+			problems[d.alias] = *problem
+		}
+	}
+	return problems
+}
+
+// note passes a call's error through.
+func (d *disk) note(err error) error {
+	if err != nil && errors.Is(err, unix.EIO) {
+		d.health.faulted.Store(true)
+	}
+	return err
+}
+
+func (d *disk) checkHealth() {
+	h, now := &d.health, clock.Now()
+	if d.quick.moved.Swap(false) || d.quick.inside.Load() == 0 || h.quickMovedAt.IsZero() {
+		h.quickMovedAt = now
+	}
+	if h.faulted.Swap(false) {
+		h.faultedAt = now
+	}
+	var problem *string
+	switch {
+	case max(d.work.longestHeld(), d.lookups.longestHeld(), now.Sub(h.quickMovedAt)) > hangAfter:
+		problem = new("reads hang")
+	case now.Sub(h.faultedAt) < faultMemory:
+		problem = new("reads fail with I/O errors")
+	}
+	switch before := h.problem.Swap(problem); {
+	case problem != nil && before == nil:
+		d.set.config.Logger.Error("directory is unhealthy", "dir", d.alias, "problem", *problem)
+	case problem == nil && before != nil:
+		d.set.config.Logger.Info("directory has recovered", "dir", d.alias)
+	}
+}

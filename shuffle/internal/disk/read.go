@@ -1,0 +1,103 @@
+package disk
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+var errTruncated = errors.New("ends too soon")
+
+// ReadAt fills p. What the page cache holds is read at once; the rest waits its
+// turn for the disk.
+func (f *File) ReadAt(caller Caller, p []byte, offset int64) (int, error) {
+	if n := f.readCached(p, offset); n == len(p) {
+		return n, nil
+	}
+	return f.readWaiting(caller, p, offset)
+}
+
+func (f *File) readWaiting(caller Caller, p []byte, offset int64) (n int, _ error) {
+	var readErr error
+	err := f.Control(caller, func(fd uintptr) {
+		for n < len(p) && readErr == nil {
+			switch got, err := unix.Pread(int(fd), p[n:], offset+int64(n)); {
+			case errors.Is(err, unix.EINTR):
+			case err != nil:
+				readErr = describe(f.path, f.disk.note(err))
+			case got == 0:
+				readErr = describe(f.path, errTruncated)
+			default:
+				n += got
+			}
+		}
+	})
+	if err != nil {
+		return n, err
+	}
+	return n, readErr
+}
+
+func (f *File) readCached(p []byte, offset int64) int {
+	if f.disk.mustWait.Load() {
+		return 0
+	}
+	d := f.tryQuick()
+	if d == nil {
+		return 0
+	}
+	defer f.endQuick(d)
+	n, err := preadNoWait(d.fd, p, offset)
+	if err != nil {
+		if errors.Is(err, errors.ErrUnsupported) {
+			f.disk.mustWait.Store(true)
+		}
+		return 0
+	}
+	return n
+}
+
+// Control lends the descriptor for one call that may wait for the disk.
+func (f *File) Control(caller Caller, use func(fd uintptr)) error {
+	seat, err := f.disk.work.enter(caller)
+	if err != nil {
+		return err
+	}
+	defer f.disk.work.leave(seat)
+	d, err := f.borrow()
+	if err != nil {
+		return describe(f.path, err)
+	}
+	defer d.release()
+	use(uintptr(d.fd))
+	return nil
+}
+
+// Cold reports whether reading at offset is known to need the disk.
+func (f *File) Cold(offset int64) bool {
+	var probe [1]byte
+	return f.readCached(probe[:], offset) == 0 && !f.disk.mustWait.Load()
+}
+
+// Prefetch starts to read a range into the page cache, and does not wait for it.
+func (f *File) Prefetch(caller Caller, offset, size int64) {
+	// A fault shows again when the range is read.
+	_ = f.Control(caller, func(fd uintptr) { adviseWillNeed(int(fd), offset, size) })
+}
+
+// Bound is a file as one caller reads it.
+type Bound struct {
+	*File
+	Caller Caller
+}
+
+// ReadAt implements io.ReaderAt.
+func (b Bound) ReadAt(p []byte, offset int64) (int, error) { return b.File.ReadAt(b.Caller, p, offset) }
+
+func fstat(fd int, stat *unix.Stat_t) error {
+	for {
+		if err := unix.Fstat(fd, stat); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}

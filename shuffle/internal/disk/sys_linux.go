@@ -1,0 +1,63 @@
+package disk
+
+import (
+	"errors"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// hasOpenat2 is false before Linux 5.6, and in sandboxes that filter the call.
+var hasOpenat2 = sync.OnceValue(func() bool {
+	fd, err := unix.Openat2(unix.AT_FDCWD, "/", &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC})
+	if err == nil {
+		_ = unix.Close(fd)
+	}
+	return err == nil
+})
+
+// openNoLinks fails with ELOOP if any part of the absolute path is a link.
+func openNoLinks(path string, flags int) (fd int, err error) {
+	flags |= unix.O_CLOEXEC | unix.O_LARGEFILE
+	for {
+		if hasOpenat2() {
+			fd, err = unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: uint64(flags), Resolve: unix.RESOLVE_NO_SYMLINKS})
+		} else {
+			fd, err = openStepwise(path, flags)
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return fd, err
+		}
+	}
+}
+
+func openStepwise(path string, flags int) (int, error) {
+	const walk = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
+	at, err := unix.Open("/", walk, 0)
+	for rest, more := path[1:], true; more && err == nil; {
+		var name string
+		how := flags
+		if name, rest, more = strings.Cut(rest, "/"); more {
+			how = walk
+		}
+		parent := at
+		at, err = unix.Openat(parent, name, how|unix.O_NOFOLLOW, 0)
+		// With O_DIRECTORY a link is only "not a directory".
+		var stat unix.Stat_t
+		if errors.Is(err, unix.ENOTDIR) && unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil &&
+			stat.Mode&unix.S_IFMT == unix.S_IFLNK {
+			err = unix.ELOOP
+		}
+		_ = unix.Close(parent)
+	}
+	return at, err
+}
+
+func preadNoWait(fd int, p []byte, offset int64) (int, error) {
+	return unix.Preadv2(fd, [][]byte{p}, offset, unix.RWF_NOWAIT)
+}
+
+func adviseWillNeed(fd int, offset, size int64) {
+	_ = unix.Fadvise(fd, offset, size, unix.FADV_WILLNEED) // only advice
+}

@@ -1,0 +1,111 @@
+// Package expiry deletes the shuffle files of applications that have gone quiet.
+// No message of Spark's says that an application has ended.
+package expiry
+
+import (
+	"sync"
+	"time"
+
+	"github.com/blockd/blockd/internal/clock"
+	"github.com/blockd/blockd/server"
+)
+
+// Activity knows when each application was last heard of. Nothing is known of
+// the time before it was made, so that counts as active: a restart can only
+// lengthen a wait.
+type Activity struct {
+	started time.Time
+
+	mu    sync.Mutex
+	apps  map[string]*app
+	peers map[*server.Peer]*visit
+}
+
+type app struct {
+	connections int
+	lastHeard   time.Time
+}
+
+// visit is the applications that one connection has spoken for. Spark's speak for one.
+type visit struct {
+	apps [4]*app
+	next int
+}
+
+// NewActivity returns a record that starts now.
+func NewActivity() *Activity {
+	return &Activity{started: clock.Now(), apps: map[string]*app{}, peers: map[*server.Peer]*visit{}}
+}
+
+// Requested notes a request for a registered application, which stays active for
+// as long as the connection is open.
+func (a *Activity) Requested(peer *server.Peer, name string) {
+	now := clock.Now()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	current := a.apps[name]
+	if current == nil {
+		current = &app{}
+		a.apps[name] = current
+	}
+	current.lastHeard = now
+
+	v := a.peers[peer]
+	if v == nil {
+		v = &visit{}
+		a.peers[peer] = v
+	}
+	for _, known := range v.apps {
+		if known == current {
+			return
+		}
+	}
+	v.apps[v.next].disconnect(now)
+	v.apps[v.next], v.next = current, (v.next+1)%len(v.apps)
+	current.connections++
+}
+
+// Disconnected notes the end of a connection.
+func (a *Activity) Disconnected(peer *server.Peer) {
+	now := clock.Now()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if v := a.peers[peer]; v != nil {
+		for _, known := range v.apps {
+			known.disconnect(now)
+		}
+		delete(a.peers, peer)
+	}
+}
+
+func (a *app) disconnect(now time.Time) {
+	if a != nil {
+		a.connections--
+		a.lastHeard = now
+	}
+}
+
+// quiet is how long an application has had no connection and no request.
+func (a *Activity) quiet(name string) time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch known := a.apps[name]; {
+	case known == nil:
+		return time.Since(a.started)
+	case known.connections > 0:
+		return 0
+	default:
+		return time.Since(known.lastHeard)
+	}
+}
+
+// keepOnly forgets applications that have no registration left.
+func (a *Activity) keepOnly(registered func(name string) bool, asOf time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for name, known := range a.apps {
+		if known.connections == 0 && known.lastHeard.Before(asOf) && !registered(name) {
+			delete(a.apps, name)
+		}
+	}
+}

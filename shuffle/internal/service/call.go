@@ -1,0 +1,97 @@
+package service
+
+import (
+	"context"
+
+	"github.com/blockd/blockd/protocol/blockmsg"
+	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/shuffle"
+	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/executors"
+)
+
+// call is one request being answered.
+type call struct {
+	*Service
+	ctx     context.Context
+	request *server.Request
+}
+
+// executor is the only way from a request to anyone's files.
+func (c call) executor(app, id string) (*executors.Executor, error) {
+	e, err := c.Executors.Find(executors.Key{App: app, ID: id})
+	if err == nil {
+		c.Activity.Requested(c.request.Peer, e.App)
+	}
+	return e, err
+}
+
+func (c call) caller(e *executors.Executor) disk.Caller {
+	return disk.Caller{Context: c.ctx, App: e.App}
+}
+
+func (c call) register(m *blockmsg.RegisterExecutor) error {
+	key := executors.Key{App: m.AppID, ID: m.ExecID}
+	if err := c.Executors.Register(c.ctx, key, m.LocalDirs, int(m.SubDirsPerLocalDir)); err != nil {
+		return err
+	}
+	c.Activity.Requested(c.request.Peer, key.App)
+	c.Logger.Info("executor registered", "app", key.App, "executor", key.ID, "dirs", len(m.LocalDirs))
+	return nil
+}
+
+func (c call) localDirs(m *blockmsg.GetLocalDirsForExecutors) (blockmsg.Message, error) {
+	found := map[string]*executors.Executor{}
+	reply := &blockmsg.LocalDirsForExecutors{}
+	size := 0
+	for _, id := range m.ExecIDs {
+		if found[id] != nil {
+			continue
+		}
+		e, err := c.executor(m.AppID, id)
+		if err != nil {
+			return nil, err
+		}
+		found[id], reply.ExecIDs = e, append(reply.ExecIDs, id)
+		for _, dir := range e.Registered {
+			size += len(dir) + 32
+		}
+	}
+	// A few bytes of request can ask for megabytes.
+	if err := c.request.Reserve(c.ctx, 2*int64(size)); err != nil {
+		return nil, err
+	}
+	for _, id := range reply.ExecIDs {
+		dirs := found[id].Registered
+		reply.NumLocalDirsByExec = append(reply.NumLocalDirsByExec, int32(len(dirs)))
+		reply.AllLocalDirs = append(reply.AllLocalDirs, dirs...)
+	}
+	return reply, nil
+}
+
+func (c call) remove(m *blockmsg.RemoveBlocks) (blockmsg.Message, error) {
+	e, err := c.executor(m.AppID, m.ExecID)
+	if err != nil {
+		return nil, err
+	}
+	removed, err := c.Blocks.Remove(c.caller(e), e, m.BlockIDs)
+	return &blockmsg.BlocksRemoved{NumRemovedBlocks: int32(removed)}, err
+}
+
+func (c call) diagnose(m *blockmsg.DiagnoseCorruption) (blockmsg.Message, error) {
+	const readBuffers = 128 << 10
+	e, err := c.executor(m.AppID, m.ExecID)
+	if err == nil {
+		err = c.request.Reserve(c.ctx, readBuffers)
+	}
+	if err != nil {
+		return nil, err
+	}
+	id := shuffle.ShuffleBlock(m.ShuffleID, m.MapID, m.ReduceID)
+	cause, err := c.Blocks.Diagnose(c.caller(e), e, id, m.Algorithm, m.Checksum)
+	if err != nil {
+		return nil, &shuffle.BlockError{ID: id, Err: err}
+	}
+	c.Logger.Warn("a reducer reported a corrupt block", "app", e.App, "executor", e.ID, "block", id, "diagnosis", cause)
+	return &blockmsg.CorruptionCause{Cause: cause}, nil
+}

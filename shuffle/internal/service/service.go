@@ -1,0 +1,103 @@
+// Package service answers the messages that Spark sends to its External Shuffle
+// Service.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"syscall"
+
+	"github.com/blockd/blockd/protocol/blockmsg"
+	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/shuffle/internal/blocks"
+	"github.com/blockd/blockd/shuffle/internal/executors"
+	"github.com/blockd/blockd/shuffle/internal/expiry"
+)
+
+// Service is the shuffle service. All its fields must be set.
+type Service struct {
+	Executors *executors.Table
+	Blocks    *blocks.Cache
+	Activity  *expiry.Activity
+	Logger    *slog.Logger
+}
+
+// Handlers plug the service into a server.
+func (s *Service) Handlers() server.Handlers {
+	return server.Handlers{
+		RPC: func(ctx context.Context, request *server.Request) ([]byte, error) {
+			reply, err := s.answer(ctx, request)
+			if err != nil || reply == nil {
+				return nil, classify(err)
+			}
+			return reply.Append(nil), nil
+		},
+		Closed: s.Activity.Disconnected,
+	}
+}
+
+// parseFactor is, for each message that is answered, the most memory that
+// parsing and answering it takes for each byte. A list of short strings grows most.
+var parseFactor = map[blockmsg.Type]int64{
+	blockmsg.TypeFetchShuffleBlocks:       1,
+	blockmsg.TypeDiagnoseCorruption:       1,
+	blockmsg.TypeOpenBlocks:               5,
+	blockmsg.TypeRegisterExecutor:         5,
+	blockmsg.TypeRemoveBlocks:             5,
+	blockmsg.TypeGetLocalDirsForExecutors: 5,
+}
+
+// answer returns nil for an empty reply.
+func (s *Service) answer(ctx context.Context, request *server.Request) (blockmsg.Message, error) {
+	if len(request.Body) == 0 {
+		return nil, errors.New("the request is empty")
+	}
+	kind := blockmsg.Type(request.Body[0])
+	factor, answered := parseFactor[kind]
+	if !answered {
+		return nil, unsupported(kind)
+	}
+	if err := request.Reserve(ctx, factor*int64(len(request.Body))); err != nil {
+		return nil, err
+	}
+	message, err := blockmsg.Parse(request.Body)
+	if err != nil {
+		return nil, err
+	}
+
+	c := call{Service: s, ctx: ctx, request: request}
+	switch m := message.(type) {
+	case *blockmsg.FetchShuffleBlocks:
+		return c.fetchShuffleBlocks(m)
+	case *blockmsg.OpenBlocks:
+		return c.openBlocks(m)
+	case *blockmsg.RegisterExecutor:
+		return nil, c.register(m)
+	case *blockmsg.GetLocalDirsForExecutors:
+		return c.localDirs(m)
+	case *blockmsg.RemoveBlocks:
+		return c.remove(m)
+	case *blockmsg.DiagnoseCorruption:
+		return c.diagnose(m)
+	default:
+		return nil, unsupported(kind)
+	}
+}
+
+func unsupported(kind blockmsg.Type) error {
+	const sasl, aes = 0xEA, 0xFB
+	if kind == sasl || kind == aes {
+		return errors.New("this service does not authenticate: spark.authenticate must be false")
+	}
+	return fmt.Errorf("message %v is not supported", kind)
+}
+
+// classify keeps a passing shortage from reaching Spark as a lost block.
+func classify(err error) error {
+	if err != nil && (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)) {
+		return fmt.Errorf("%w: %w", server.ErrOverloaded, err)
+	}
+	return err
+}

@@ -1,0 +1,120 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/protocol"
+	"github.com/blockd/blockd/protocol/blockmsg"
+	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/shuffle"
+	"github.com/blockd/blockd/shuffle/internal/blocks"
+	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/executors"
+)
+
+// A stream names its blocks up front, so when one is found cold, this many
+// after it are read together.
+const (
+	readAheadBlocks = 64
+	readAheadBytes  = 8 << 20
+	// probeEvery is how many blocks pass between looks for a cold one.
+	probeEvery = 16
+)
+
+func (c call) fetchShuffleBlocks(m *blockmsg.FetchShuffleBlocks) (blockmsg.Message, error) {
+	list, err := listOfFetch(m)
+	if err != nil {
+		return nil, err
+	}
+	return c.openStream(m.AppID, m.ExecID, list)
+}
+
+func (c call) openBlocks(m *blockmsg.OpenBlocks) (blockmsg.Message, error) {
+	list, err := listOfNames(m.BlockIDs)
+	if err != nil {
+		return nil, err
+	}
+	return c.openStream(m.AppID, m.ExecID, list)
+}
+
+// openStream touches no disk: each block is found when it is asked for.
+func (c call) openStream(app, execID string, list blockList) (blockmsg.Message, error) {
+	e, err := c.executor(app, execID)
+	if err != nil {
+		return nil, err
+	}
+	const streamSize = 256
+	s := &stream{cache: c.Blocks, executor: e, caller: c.caller(e), list: list}
+	id, err := c.request.Peer.OpenStream(c.ctx, server.Stream{
+		Chunks: list.count(), Chunk: s.chunk, Footprint: streamSize + list.footprint(),
+	})
+	return &blockmsg.StreamHandle{StreamID: id, NumChunks: int32(list.count())}, err
+}
+
+// stream serves a list of blocks. It is also the file behind the body that it
+// returned last, which saves an allocation for each block.
+type stream struct {
+	cache    *blocks.Cache
+	executor *executors.Executor
+	caller   disk.Caller
+	list     blockList
+
+	id        shuffle.BlockID
+	file      *disk.File
+	nextProbe int
+}
+
+func (s *stream) chunk(_ context.Context, request server.ChunkRequest) (network.Body, error) {
+	s.id = s.list.at(request.Index)
+	block, err := s.cache.Find(s.caller, s.executor, s.id, request.Received)
+	if err == nil && block.Size > protocol.MaxChunkSize && !request.AsStream {
+		err = fmt.Errorf("its %d bytes do not fit in a frame: fetch it as a stream", block.Size)
+	}
+	if err != nil || block.Size == 0 {
+		return network.Body{}, s.blame(err)
+	}
+	s.file = block.File
+	if request.Index >= s.nextProbe {
+		s.readAhead(request.Index, block, request.Received)
+	}
+	return network.FileRange(s, block.Offset, block.Size), nil
+}
+
+func (s *stream) readAhead(index int, block blocks.Range, since time.Time) {
+	s.nextProbe = index + probeEvery
+	end := min(index+readAheadBlocks, s.list.count())
+	if index+1 == end || !block.File.Cold(block.Offset) {
+		return
+	}
+	for room := int64(readAheadBytes); ; {
+		if size := min(block.Size, room); size > 0 {
+			block.File.Prefetch(s.caller, block.Offset, size)
+			room -= size
+		}
+		if index++; index == end || room == 0 {
+			s.nextProbe = index
+			return
+		}
+		// A block that cannot be found is reported when its turn comes.
+		block, _ = s.cache.Find(s.caller, s.executor, s.list.at(index), since)
+	}
+}
+
+// ReadAt implements network.Descriptor.
+func (s *stream) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := s.file.ReadAt(s.caller, p, offset)
+	return n, s.blame(err)
+}
+
+// Control implements network.Descriptor.
+func (s *stream) Control(use func(fd uintptr)) error { return s.blame(s.file.Control(s.caller, use)) }
+
+func (s *stream) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return classify(&shuffle.BlockError{ID: s.id, Err: err})
+}

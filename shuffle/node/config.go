@@ -1,0 +1,111 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/docker/go-units"
+	"golang.org/x/sys/unix"
+
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/shuffle/internal/disk"
+)
+
+// Config describes a node. Dirs and DataDir must be set. docs/limits.md says
+// what happens at each limit.
+type Config struct {
+	// Dirs are the directories, one for each disk, that executors' directories
+	// must lie strictly beneath.
+	Dirs []string
+	// DataDir holds registrations. It is made if need be, and only one node can
+	// use it at a time.
+	DataDir string
+	// Memory bounds caches, stream state and buffers. The default is 256 MiB.
+	Memory int64
+	// MaxRequestSize is the largest request frame. It can be at most a sixteenth
+	// of Memory; the default is that or 16 MiB, whichever is less.
+	MaxRequestSize int64
+	// RegistrationMemory bounds all registrations. The default is 64 MiB.
+	RegistrationMemory int64
+	// Descriptors is how many the node may use. The default is the process's limit.
+	Descriptors int
+	// MaxConnections defaults to 16,384. Fewer are allowed if descriptors are short.
+	MaxConnections int
+	// DiskThreads bounds the calls that wait for one of Dirs. The default is 16.
+	// Fewer are used if descriptors are short.
+	DiskThreads int
+	// IdleTimeout ends a connection on which nothing moves. The default is 120 seconds.
+	IdleTimeout time.Duration
+	// ExpireAfter, if set, deletes the map outputs of an application that has had
+	// no connection, no request and no new file for that long.
+	ExpireAfter time.Duration
+	// Logger defaults to silence. Each message is passed on at a bounded rate.
+	Logger *slog.Logger
+}
+
+// ConfigError says that a [Config] asks for the impossible.
+type ConfigError struct{ error }
+
+const (
+	minMemory = 16 << 20
+	// ownDescriptors covers standard files, listeners, the poller and the database.
+	ownDescriptors = 16
+	// maxCachedDescriptors bounds the kernel's memory where the limit is millions.
+	maxCachedDescriptors = 100_000
+)
+
+func (c Config) withDefaults() (Config, error) {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return c, err
+	}
+	c.Memory = cmp.Or(c.Memory, 256<<20)
+	c.MaxRequestSize = cmp.Or(c.MaxRequestSize, min(network.DefaultMaxRequestSize, c.Memory/16))
+	c.RegistrationMemory = cmp.Or(c.RegistrationMemory, 64<<20)
+	c.Descriptors = cmp.Or(c.Descriptors, int(min(limit.Cur, 1<<30)))
+	c.MaxConnections = cmp.Or(c.MaxConnections, 1<<14)
+	c.DiskThreads = cmp.Or(c.DiskThreads, 16)
+	if err := c.check(); err != nil {
+		return c, err
+	}
+	// The disks get an eighth of the descriptors for sure, and connections up to
+	// three quarters. Whatever connections leave caches open files.
+	c.DiskThreads = min(c.DiskThreads, max(1, c.Descriptors/8/len(c.Dirs)/disk.DescriptorsPerThread))
+	c.MaxConnections = min(c.MaxConnections, c.Descriptors*3/4-ownDescriptors, c.sharedDescriptors())
+	if c.MaxConnections < 1 {
+		return c, fmt.Errorf("a limit of %d open files is too low for %d directories: raise it (ulimit -n)", c.Descriptors, len(c.Dirs))
+	}
+	return c, nil
+}
+
+func (c Config) check() error {
+	switch {
+	case len(c.Dirs) == 0 || c.DataDir == "":
+		return errors.New("a node needs at least one directory (--dir) and a data directory (--data-dir)")
+	case c.Memory < minMemory:
+		return fmt.Errorf("--memory is %s, and must be at least %s", size(c.Memory), size(minMemory))
+	case c.MaxRequestSize > c.Memory/16:
+		return fmt.Errorf("--max-request-size is %s, which needs a --memory of at least %s",
+			size(c.MaxRequestSize), size(16*c.MaxRequestSize))
+	case min(c.MaxRequestSize, c.RegistrationMemory, int64(c.MaxConnections), int64(c.DiskThreads)) < 0,
+		min(c.IdleTimeout, c.ExpireAfter) < 0:
+		return errors.New("no limit or duration can be negative")
+	}
+	return nil
+}
+
+func size(bytes int64) string { return units.BytesSize(float64(bytes)) }
+
+// cacheMemory is the index cache's part; connections have the rest.
+func (c Config) cacheMemory() int64 { return c.Memory / 4 }
+
+// descriptorSlack absorbs a burst of connections while cached files are closed.
+func (c Config) descriptorSlack() int { return c.Descriptors / 16 }
+
+// sharedDescriptors are those that connections and cached files divide.
+func (c Config) sharedDescriptors() int {
+	return c.Descriptors - ownDescriptors - c.descriptorSlack() - len(c.Dirs)*c.DiskThreads*disk.DescriptorsPerThread
+}

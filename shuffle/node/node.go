@@ -1,0 +1,131 @@
+// Package node assembles a running shuffle service, for the daemon, for tests
+// and for programs that embed one.
+package node
+
+import (
+	"context"
+	"net"
+	"sync"
+
+	"github.com/blockd/blockd/internal/quietlog"
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/shuffle/internal/blocks"
+	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/executors"
+	"github.com/blockd/blockd/shuffle/internal/expiry"
+	"github.com/blockd/blockd/shuffle/internal/service"
+)
+
+// Node is a shuffle service.
+type Node struct {
+	config    Config
+	counters  network.Counters
+	server    *server.Server
+	disks     *disk.Set
+	executors *executors.Table
+	cache     *blocks.Cache
+
+	close func() error
+}
+
+// Open loads the node's state and starts its background work. The caller must
+// close it.
+func Open(config Config) (*Node, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, ConfigError{err}
+	}
+	log := quietlog.New(config.Logger)
+	n := &Node{config: config, cache: blocks.NewCache(config.cacheMemory())}
+	shuffles := &service.Service{Blocks: n.cache, Activity: expiry.NewActivity(), Logger: log}
+
+	n.server, err = server.New(shuffles.Handlers(), server.Config{
+		Memory:         config.Memory - config.cacheMemory(),
+		MaxRequestSize: config.MaxRequestSize,
+		MaxConnections: config.MaxConnections,
+		IdleTimeout:    config.IdleTimeout,
+		Logger:         log,
+		Counters:       &n.counters,
+	})
+	if err != nil {
+		return nil, err
+	}
+	n.disks, err = disk.Open(disk.Config{
+		Roots:            config.Dirs,
+		Forbidden:        config.DataDir,
+		Threads:          config.DiskThreads,
+		SpareDescriptors: n.spareDescriptors,
+		Logger:           log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	n.executors, err = executors.Open(executors.Config{
+		DataDir: config.DataDir, Disks: n.disks, Memory: config.RegistrationMemory, Logger: log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	shuffles.Executors = n.executors
+	n.start(&expiry.Sweeper{After: config.ExpireAfter, Executors: n.executors, Activity: shuffles.Activity, Logger: log})
+	return n, nil
+}
+
+// start runs the background work, and arranges to stop it users first.
+func (n *Node) start(sweeper *expiry.Sweeper) {
+	var storeErr error
+	stopDisks := background(n.disks.Run)
+	stopUsers := background(n.cache.Run, sweeper.Run, func(ctx context.Context) { storeErr = n.executors.Run(ctx) })
+	n.close = sync.OnceValue(func() error {
+		n.server.Close()
+		stopUsers()
+		stopDisks()
+		return storeErr
+	})
+}
+
+func background(jobs ...func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	for _, job := range jobs {
+		running.Go(func() { job(ctx) })
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// Serve answers on a listener until the node stops, when it returns
+// server.ErrStopped. It closes the listener.
+func (n *Node) Serve(listener net.Listener) error {
+	return n.server.Serve(yieldingListener{listener, n})
+}
+
+// Shutdown finishes the replies in flight, until ctx ends, and then closes the node.
+func (n *Node) Shutdown(ctx context.Context) error {
+	cutShort := n.server.Shutdown(ctx)
+	if err := n.Close(); err != nil {
+		return err
+	}
+	return cutShort
+}
+
+// Close ends every connection and waits for all work, even if a disk hangs.
+func (n *Node) Close() error { return n.close() }
+
+func (n *Node) spareDescriptors() int {
+	return min(n.config.sharedDescriptors()-n.server.Stats().Connections, maxCachedDescriptors)
+}
+
+// yieldingListener closes cached files to make room for connections.
+type yieldingListener struct {
+	net.Listener
+	node *Node
+}
+
+func (l yieldingListener) Accept() (net.Conn, error) {
+	l.node.disks.Yield(l.node.config.descriptorSlack() / 2)
+	return l.Listener.Accept()
+}
