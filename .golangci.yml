@@ -1,0 +1,111 @@
+version: "2"
+
+run:
+  build-tags: [spark, faults]
+
+linters:
+  default: none
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errcheck
+    - errorlint
+    - forcetypeassert
+    - gocheckcompilerdirectives
+    - gocritic
+    - govet
+    - ineffassign
+    - makezero
+    - misspell
+    - modernize
+    - nilerr
+    - nolintlint
+    - revive
+    - staticcheck
+    - unconvert
+    - unused
+    - usetesting
+    - wastedassign
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T,testing.TB,*testing.B"}]
+        - name: error-naming
+        - name: error-strings
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: unreachable-code
+        - name: var-naming
+    # The import rule: a package imports only from the layers listed before it.
+    depguard:
+      rules:
+        helpers:
+          list-mode: strict
+          files: ["**/internal/{budget,buffer,clock,quietlog}/*.go", "!$test"]
+          allow: [$gostd, golang.org/x]
+        protocol:
+          list-mode: strict
+          files: ["**/protocol/**/*.go", "**/protocol/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/RoaringBitmap/roaring
+            - github.com/blockd/blockd/protocol
+          deny:
+            - {pkg: net, desc: the codec knows no sockets}
+            - {pkg: os, desc: the codec knows no files}
+        network:
+          list-mode: strict
+          files: ["**/network/**/*.go", "**/network/*.go", "!$test"]
+          allow: &transport
+            - $gostd
+            - golang.org/x
+            - github.com/blockd/blockd/internal/budget
+            - github.com/blockd/blockd/internal/buffer
+            - github.com/blockd/blockd/internal/clock
+            - github.com/blockd/blockd/internal/quietlog
+            - github.com/blockd/blockd/protocol
+            - github.com/blockd/blockd/network
+        server-and-client:
+          list-mode: strict
+          files: ["**/server/*.go", "**/client/*.go", "!$test"]
+          allow: *transport
+        shuffle-client:
+          list-mode: strict
+          files: ["**/shuffle/*.go", "**/shuffle/internal/layout/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/blockd/blockd/internal/buffer
+            - github.com/blockd/blockd/protocol
+            - github.com/blockd/blockd/network
+            - github.com/blockd/blockd/client
+            - github.com/blockd/blockd/shuffle/internal/layout
+        shuffle-service:
+          list-mode: lax
+          files: ["**/shuffle/*/*.go", "**/shuffle/internal/*/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/alecthomas/kong, desc: flags belong to cmd/blockd}
+            - {pkg: github.com/blockd/blockd/internal/settings, desc: that is the daemon's}
+            - {pkg: github.com/blockd/blockd/internal/testkit, desc: that is for tests}
+            - {pkg: github.com/blockd/blockd/shuffle/node, desc: the node assembles these}
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofumpt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/blockd/blockd]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
