@@ -26,6 +26,7 @@ type Batch struct {
 	conn     *Conn
 	head     []byte         // of the message being added
 	gathered *buffer.Buffer // borrowed from the first message until Flush
+	corked   bool           // the end of a large body may still be held back by the kernel
 }
 
 // NewBatch returns an empty batch.
@@ -121,10 +122,10 @@ func (b *Batch) borrow() error {
 
 func (b *Batch) writeGathered() error {
 	gathered := b.gathered.B
-	if len(gathered) == 0 {
+	if len(gathered) == 0 && !b.corked {
 		return nil
 	}
-	b.gathered.B = gathered[:0]
+	b.gathered.B, b.corked = gathered[:0], false
 	if err := b.conn.out.takeTurn(); err != nil {
 		return err
 	}
@@ -147,6 +148,7 @@ func (b *Batch) writeLarge(body *Body) error {
 	if err := socket.sendfile(lead, body); err != nil {
 		return err
 	}
+	b.corked = socket.corked
 	if body.bytes != nil {
 		return socket.write(body.bytes)
 	}

@@ -13,6 +13,8 @@ type socket struct {
 	net.Conn
 	conn *Conn
 	raw  syscall.RawConn // nil unless the connection is plain TCP
+	// corked is set from a sendfile until the next plain write, which may be empty.
+	corked bool
 	platformSocket
 }
 
@@ -33,6 +35,7 @@ func (s *socket) write(p []byte) error {
 		s.conn.progress.Touch()
 		p = p[n:]
 	}
+	s.cork(false)
 	return nil
 }
 

@@ -47,6 +47,7 @@ func (s *socket) sendfile(lead []byte, body *Body) error {
 		t.onWritable, t.onFile = t.advance, t.sendSlice
 		s.transfer = t
 	}
+	s.cork(true)
 	t.lead, t.file, t.offset, t.left, t.err = lead, file, body.offset, body.size, nil
 	err := s.raw.Write(t.onWritable)
 	t.lead, t.file = nil, nil
@@ -90,9 +91,8 @@ func (t *transfer) advance(socket uintptr) (done bool) {
 	return true
 }
 
-// sendLead sets MSG_MORE, so that head and body share a segment.
 func (t *transfer) sendLead() {
-	n, err := unix.SendmsgN(t.socket, t.lead, nil, nil, unix.MSG_MORE|unix.MSG_NOSIGNAL)
+	n, err := unix.Write(t.socket, t.lead)
 	if t.err = err; err == nil {
 		t.lead = t.lead[n:]
 	}
@@ -117,6 +117,21 @@ func lacksSendfile(err error) bool {
 	failed, ok := errors.AsType[*os.SyscallError](err)
 	return ok && failed.Syscall == "sendfile" &&
 		(errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported))
+}
+
+// cork makes the kernel send only full segments. Without it every sendfile ends
+// one, and a run of 16 KiB blocks pays for four times the packets.
+func (s *socket) cork(on bool) {
+	if s.corked == on {
+		return
+	}
+	s.corked = on
+	value := 0
+	if on {
+		value = 1
+	}
+	// If this fails the socket is broken, and the next write says so.
+	_ = s.raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_CORK, value) })
 }
 
 // sinceDelivery is how long ago the kernel last both sent data and heard an

@@ -10,3 +10,5 @@ type platformSocket struct{}
 func (s *socket) sendfile(lead []byte, _ *Body) error { return s.write(lead) }
 
 func (s *socket) sinceDelivery() (time.Duration, bool) { return 0, false }
+
+func (s *socket) cork(bool) {}
