@@ -23,7 +23,7 @@ type benchmark struct {
 	JVMWarmUp time.Duration `group:"What to measure" default:"12s" name:"jvm-warm-up" help:"Load that a new JVM gets before it is measured."`
 	Blockd    string        `group:"What to measure" type:"existingfile" placeholder:"FILE" help:"A binary to use instead of building one."`
 
-	Cache string `default:"${cache}" placeholder:"DIR" help:"Keeps about 5 GB of generated data; must be on a disk (${default})."`
+	Cache string `default:"${cache}" placeholder:"DIR" help:"Keeps about 4 GB of generated data; must be on a disk (${default})."`
 	Docs  string `default:"../docs" help:"Where performance.md and performance.svg are."`
 	Write bool   `help:"Rewrite the documents with this run's tables. A run with none of the flags below always does."`
 }

@@ -29,22 +29,34 @@ func run() error {
 	if len(os.Args) == 3 && os.Args[1] == rig.WorkerCommand {
 		return rig.Work(context.Background(), os.Args[2])
 	}
-	cache, err := os.UserCacheDir()
+	b, err := parse(os.Args[1:])
 	if err != nil {
 		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	return b.run(ctx)
+}
+
+func parse(args []string) (*benchmark, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, err
 	}
 	var names []string
 	for _, row := range scenario.Rows() {
 		names = append(names, row.Name)
 	}
 	var b benchmark
-	parsed := kong.Parse(&b,
+	parsed, err := kong.Must(&b,
 		kong.Description("Measure blockd beside Spark's shuffle service and a bare baseline."),
-		kong.Vars{"rows": strings.Join(names, ","), "cache": filepath.Join(cache, "blockd", "bench")})
-	// Any flag that changes what is measured makes the figures unfit for the documents.
-	b.Write = b.Write || !slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Group != nil })
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	return b.run(ctx)
+		kong.Vars{"rows": strings.Join(names, ","), "cache": filepath.Join(cache, "blockd", "bench")},
+	).Parse(args)
+	if err != nil {
+		return nil, err
+	}
+	// The grouped flags change what is measured, which makes the figures unfit for the documents.
+	partial := slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Group != nil })
+	b.Write = b.Write || !partial
+	return &b, nil
 }

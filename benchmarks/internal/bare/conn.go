@@ -19,8 +19,11 @@ const (
 	batchSize     = 256 << 10
 )
 
+// batch has room for the reply that takes it past batchSize.
+type batch [batchSize + 2*largestCopied]byte
+
 // Batches are borrowed, so that a thousand connections keep reusing the few that are in the processor's cache.
-var batches = sync.Pool{New: func() any { return new([batchSize + 2*largestCopied]byte) }}
+var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // conn has one stream at a time, as every load here does.
 type conn struct {
@@ -51,9 +54,9 @@ func serve(socket *net.TCPConn, apps map[string]app) error {
 }
 
 func (c *conn) answerAllBuffered() error {
-	batch := batches.Get().(*[batchSize + 2*largestCopied]byte)
-	defer batches.Put(batch)
-	c.out = batch[:0]
+	borrowed := batches.Get().(*batch) //nolint:forcetypeassert // the pool holds nothing else
+	defer batches.Put(borrowed)
+	c.out = borrowed[:0]
 	for c.in.Buffered() > 0 {
 		if err := c.answerOne(); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"time"
 
@@ -32,12 +33,16 @@ type Conn struct {
 
 // Dial connects to a shuffle service.
 func Dial(ctx context.Context, addr string, bufferSize int) (*Conn, error) {
-	dialer := net.Dialer{Timeout: requestTimeout}
-	socket, err := dialer.DialContext(ctx, "tcp", addr)
+	remote, err := netip.ParseAddrPort(addr)
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{socket: socket.(*net.TCPConn), in: bufio.NewReaderSize(socket, bufferSize)}, nil
+	dialer := net.Dialer{Timeout: requestTimeout}
+	socket, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, remote)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{socket: socket, in: bufio.NewReaderSize(socket, bufferSize)}, nil
 }
 
 // Close resets the connection. An orderly close would hold its port for a minute, and there are too few for that.

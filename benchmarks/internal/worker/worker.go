@@ -70,7 +70,7 @@ func Ask[Answer, Question any](ctx context.Context, p *Process, question Questio
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	return answer, fmt.Errorf("process %d gave no answer (%w): %s", p.Pid(), err, bytes.TrimSpace(p.stderr.Bytes()))
+	return answer, fmt.Errorf("worker %d failed (%w): %s", p.Pid(), err, bytes.TrimSpace(p.stderr.Bytes()))
 }
 
 // Answer is the worker's side of Ask. It returns nil when its input ends.
