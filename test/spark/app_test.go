@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -58,7 +57,7 @@ func (p programs) startApp(t *testing.T, settings ...string) *app {
 	args := []string{"--master", "local-cluster[2,1,1024]", "--class", "Driver"}
 	for _, setting := range append([]string{
 		"spark.shuffle.service.enabled=true",
-		"spark.shuffle.service.port=" + strconv.Itoa(a.tap.port),
+		"spark.shuffle.service.port=" + a.tap.port,
 		"spark.shuffle.readHostLocalDisk=false",
 		// An executor reads its own output from disk: only if both run map tasks is anything fetched.
 		"spark.cores.max=2",

@@ -4,6 +4,7 @@ package spark_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"hash/adler32"
 	"hash/crc32"
@@ -77,11 +78,10 @@ type executor struct {
 // register registers a new executor with two directories.
 func (s service) register(t *testing.T) executor {
 	t.Helper()
-	dir, err := os.MkdirTemp(s.root, "executor-")
+	id := rand.Text()
+	files, err := sparkfiles.New(s.root, id, 2)
 	check(t, err)
-	files, err := sparkfiles.New(dir, "disk", 2)
-	check(t, err)
-	e := executor{shuffle.Executor{Addr: s.addr, ID: filepath.Base(dir)}, files}
+	e := executor{shuffle.Executor{Addr: s.addr, ID: id}, files}
 	check(t, s.client.Register(stepContext(t), e.Executor, files.Dirs, files.SubDirs))
 	return e
 }

@@ -18,7 +18,7 @@ import (
 // tap is a relay in front of a shuffle service that notes what passes.
 // It shows what the service did without taking the service's word for it.
 type tap struct {
-	port    int
+	port    string
 	service string
 
 	mu        sync.Mutex
@@ -46,9 +46,11 @@ func startTap(t *testing.T, service string) *tap {
 	})
 	check(t, err)
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	check(t, err)
 
 	p := &tap{
-		port:      listener.Addr().(*net.TCPAddr).Port,
+		port:      port,
 		service:   service,
 		traffic:   newTraffic(),
 		localDirs: map[string][]string{},
