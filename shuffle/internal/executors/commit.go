@@ -97,7 +97,7 @@ type transaction struct {
 	table     *Table
 	writes    map[Key]*Executor
 	size      int64
-	searched  bool
+	spare     []*Executor // those still to be considered for displacing; nil until needed
 	displaced int
 }
 
@@ -112,9 +112,7 @@ func (tx *transaction) apply(c change) error {
 	if c.from != nil && c.from != tx.current(c.key) {
 		return nil
 	}
-	if tx.overflows(c) && !tx.searched {
-		tx.displaceAbsent()
-	}
+	tx.displaceAbsent(c)
 	if tx.overflows(c) {
 		return errFull
 	}
@@ -142,11 +140,15 @@ func (tx *transaction) set(key Key, to *Executor) {
 	tx.writes[key] = to
 }
 
-// displaceAbsent gives up on executors that might still come back with a disk.
-// Refusing a registration would kill one that is certainly alive.
-func (tx *transaction) displaceAbsent() {
-	tx.searched = true
-	for _, e := range tx.table.All() {
+// displaceAbsent makes room for c by giving up on executors that might still come
+// back with a disk. Refusing a registration would kill one that is certainly alive.
+func (tx *transaction) displaceAbsent(c change) {
+	if tx.spare == nil && tx.overflows(c) {
+		tx.spare = tx.table.All()
+	}
+	for len(tx.spare) > 0 && tx.overflows(c) {
+		e := tx.spare[0]
+		tx.spare = tx.spare[1:]
 		if e.absence.all(absent) && tx.current(e.Key) == e {
 			tx.set(e.Key, nil)
 			tx.displaced++

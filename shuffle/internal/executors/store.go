@@ -1,12 +1,12 @@
 package executors
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strconv"
 	"syscall"
 	"time"
@@ -37,17 +37,21 @@ func openStore(dataDir string) (*store, []record, error) {
 	if err := createIfMissing(path); err != nil {
 		return nil, nil, explain(path, err)
 	}
-	// Read-only first, since opening for writing trusts the file and may change it.
-	db, _, err := load(path, true)
-	if err == nil {
-		err = db.Close()
+	if err := verify(path); err != nil {
+		return nil, nil, explain(path, err)
 	}
-	var records []record
-	if err == nil {
-		db, records, err = load(path, false)
-	}
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockPatience})
 	if err != nil {
 		return nil, nil, explain(path, err)
+	}
+	// Read again, since another daemon may have come and gone between the two locks.
+	var records []record
+	err = db.View(func(tx *bbolt.Tx) (err error) {
+		records, err = readAll(tx)
+		return err
+	})
+	if err != nil {
+		return nil, nil, explain(path, errors.Join(err, db.Close()))
 	}
 	return &store{db}, records, nil
 }
@@ -107,62 +111,35 @@ func syncDir(path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-func load(path string, readOnly bool) (db *bbolt.DB, records []record, err error) {
-	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
-		return nil, nil, errors.New("the file is empty")
+func readAll(tx *bbolt.Tx) (records []record, _ error) {
+	meta, executors := tx.Bucket(metaBucket), tx.Bucket(executorsBucket)
+	if meta == nil {
+		return nil, errors.New("it has no format version")
 	}
-	err = survive(func() (err error) {
-		if db, err = bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: readOnly, Timeout: lockPatience}); err == nil {
-			records, err = readAll(db)
-		}
-		return err
-	})
-	if err != nil && db != nil {
-		_ = db.Close()
+	switch version, err := strconv.Atoi(string(meta.Get(formatKey))); {
+	case err == nil && version > formatVersion:
+		return nil, fmt.Errorf("%w, in format %d; this one reads format %d", errNewerFormat, version, formatVersion)
+	case version != formatVersion || executors == nil:
+		return nil, errors.New("its format is unknown")
 	}
-	return db, records, err
-}
-
-// survive turns into errors the panics and faults with which bbolt meets a
-// damaged page.
-func survive(work func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("%.200v", value)
-		}
-	}()
-	return work()
-}
-
-func readAll(db *bbolt.DB) (records []record, err error) {
-	err = db.View(func(tx *bbolt.Tx) error {
-		if info, err := os.Stat(db.Path()); err == nil && info.Size() < tx.Size() {
-			return errors.New("the file is cut short")
-		}
-		meta, executors := tx.Bucket(metaBucket), tx.Bucket(executorsBucket)
-		if meta == nil {
-			return errors.New("it has no format version")
-		}
-		switch version, err := strconv.Atoi(string(meta.Get(formatKey))); {
-		case err == nil && version > formatVersion:
-			return fmt.Errorf("%w, in format %d; this one reads format %d", errNewerFormat, version, formatVersion)
-		case version != formatVersion || executors == nil:
-			return errors.New("its format is unknown")
-		}
-		count := executors.Sequence()
-		err := executors.ForEach(func(key, value []byte) error {
-			r, err := decodeRecord(key, value)
-			if records = append(records, r); uint64(len(records)) > count {
-				return errors.New("it has more registrations than it counts")
-			}
+	count := executors.Sequence()
+	var previous []byte
+	err := executors.ForEach(func(key, value []byte) error {
+		r, err := decodeRecord(key, value)
+		switch records = append(records, r); {
+		case err != nil:
 			return err
-		})
-		if err == nil && uint64(len(records)) < count {
-			err = fmt.Errorf("it has %d of %d registrations", len(records), count)
+		case uint64(len(records)) > count:
+			return errors.New("it has more registrations than it counts")
+		case bytes.Compare(previous, key) >= 0 || executors.Get(key) == nil:
+			return errors.New("a registration is out of order")
 		}
-		return err
+		previous = key
+		return nil
 	})
+	if err == nil && uint64(len(records)) < count {
+		err = fmt.Errorf("it has %d of %d registrations", len(records), count)
+	}
 	return records, err
 }
 
