@@ -10,12 +10,9 @@ import (
 	"github.com/blockd/blockd/server"
 )
 
-// Activity knows when each application was last heard of. Nothing is known of
-// the time before it was made, so that counts as active: a restart can only
-// lengthen a wait.
+// Activity knows when each application was last heard of. The wait of one that
+// it does not know yet starts now, so a restart can only lengthen it.
 type Activity struct {
-	started time.Time
-
 	mu    sync.Mutex
 	apps  map[string]*app
 	peers map[*server.Peer]*visit
@@ -32,9 +29,9 @@ type visit struct {
 	next int
 }
 
-// NewActivity returns a record that starts now.
+// NewActivity returns an empty record.
 func NewActivity() *Activity {
-	return &Activity{started: clock.Now(), apps: map[string]*app{}, peers: map[*server.Peer]*visit{}}
+	return &Activity{apps: map[string]*app{}, peers: map[*server.Peer]*visit{}}
 }
 
 // Requested notes a request for a registered application, which stays active for
@@ -43,11 +40,7 @@ func (a *Activity) Requested(peer *server.Peer, name string) {
 	now := clock.Now()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	current := a.apps[name]
-	if current == nil {
-		current = &app{}
-		a.apps[name] = current
-	}
+	current := a.find(name)
 	current.lastHeard = now
 
 	v := a.peers[peer]
@@ -89,14 +82,19 @@ func (a *app) disconnect(now time.Time) {
 func (a *Activity) quiet(name string) time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch known := a.apps[name]; {
-	case known == nil:
-		return time.Since(a.started)
-	case known.connections > 0:
-		return 0
-	default:
+	if known := a.find(name); known.connections == 0 {
 		return time.Since(known.lastHeard)
 	}
+	return 0
+}
+
+func (a *Activity) find(name string) *app {
+	known := a.apps[name]
+	if known == nil {
+		known = &app{lastHeard: clock.Now()}
+		a.apps[name] = known
+	}
+	return known
 }
 
 // keepOnly forgets applications that have no registration left.

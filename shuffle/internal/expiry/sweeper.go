@@ -1,11 +1,13 @@
 package expiry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"path"
-	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/blockd/blockd/internal/clock"
@@ -24,12 +26,23 @@ type Sweeper struct {
 	Activity  *Activity
 	Logger    *slog.Logger
 
-	// notBefore spares a walk of directories that cannot have expired yet.
-	notBefore map[string]time.Time
+	schedules map[string]*schedule
+	visits    sync.WaitGroup
 }
+
+// schedule says when an application's directories are next worth a walk.
+type schedule struct {
+	visiting  atomic.Bool
+	notBefore clock.Stamp
+}
+
+// visitPatience is how long one application may hold up the next. They take turns
+// to go easy on the disks, but one's disk may hang.
+const visitPatience = 5 * time.Second
 
 // Run sweeps until ctx ends.
 func (s *Sweeper) Run(ctx context.Context) {
+	defer s.visits.Wait()
 	period := time.Minute
 	if s.After > 0 {
 		period = min(max(s.After/4, 100*time.Millisecond), period)
@@ -39,45 +52,80 @@ func (s *Sweeper) Run(ctx context.Context) {
 
 func (s *Sweeper) sweep(ctx context.Context) {
 	asOf := clock.Now()
-	dirs := map[string][]disk.Dir{}
-	owners := map[string][]string{}
-	for _, e := range s.Executors.All() {
-		dirs[e.App] = append(dirs[e.App], e.Dirs...)
-		for _, dir := range e.Dirs {
-			owners[dir.Path] = append(owners[dir.Path], e.App)
-		}
-	}
-	s.Activity.keepOnly(func(name string) bool { return dirs[name] != nil }, asOf)
+	apps := gather(s.Executors.All())
+	s.Activity.keepOnly(func(name string) bool { return apps[name] != nil }, asOf)
 	if s.After == 0 {
 		return
 	}
 
-	notBefore := map[string]time.Time{}
-	for name := range dirs {
-		notBefore[name] = s.notBefore[name]
-		if ctx.Err() != nil || asOf.Before(notBefore[name]) || s.Activity.quiet(name) < s.After {
+	schedules := make(map[string]*schedule, len(apps))
+	for name, dirs := range apps {
+		next := cmp.Or(s.schedules[name], &schedule{})
+		schedules[name] = next
+		if ctx.Err() != nil || next.visiting.Load() || asOf.Before(next.notBefore.Time()) || s.Activity.quiet(name) < s.After {
 			continue
 		}
-		caller := disk.Caller{Context: ctx, App: name}
-		age, err := newestFileAge(caller, dirs[name])
-		wait := s.After - age
-		if err == nil && wait <= 0 {
-			wait = s.After
-			err = s.expire(caller, dirs[name], owners)
-		}
-		if err != nil && ctx.Err() == nil {
-			s.Logger.Warn("cannot expire an application", "app", name, "error", err)
-			continue
-		}
-		notBefore[name] = clock.Now().Add(wait)
+		next.visiting.Store(true)
+		turn, endTurn := context.WithTimeout(ctx, visitPatience)
+		s.visits.Go(func() {
+			defer endTurn()
+			defer next.visiting.Store(false)
+			wait, err := s.visit(disk.Caller{Context: ctx, App: name}, dirs)
+			if err == nil {
+				next.notBefore.Set(clock.Now().Add(wait))
+			} else if ctx.Err() == nil {
+				s.Logger.Warn("cannot expire an application", "app", name, "error", err)
+			}
+		})
+		<-turn.Done()
 	}
-	s.notBefore = notBefore
+	s.schedules = schedules
+}
+
+// directory is one that is registered, and the applications that did so.
+type directory struct {
+	disk.Dir
+	owners map[string]bool
+}
+
+// gather returns each application's directories, but for those that an earlier
+// --dir admitted and the present ones do not.
+func gather(all []*executors.Executor) map[string][]directory {
+	apps := map[string][]directory{}
+	owners := map[string]map[string]bool{}
+	for _, e := range all {
+		for _, dir := range e.Dirs {
+			if dir.Root() == "" || owners[dir.Path][e.App] {
+				continue
+			}
+			if owners[dir.Path] == nil {
+				owners[dir.Path] = map[string]bool{}
+			}
+			owners[dir.Path][e.App] = true
+			apps[e.App] = append(apps[e.App], directory{dir, owners[dir.Path]})
+		}
+	}
+	return apps
+}
+
+// visit expires a quiet application unless it has new files, and returns how
+// long the next visit can wait.
+func (s *Sweeper) visit(caller disk.Caller, dirs []directory) (time.Duration, error) {
+	age, err := newestFileAge(caller, dirs)
+	if err != nil || age < s.After {
+		return s.After - age, err
+	}
+	return s.After, s.expire(caller, dirs)
 }
 
 // newestFileAge counts every file, a running task's temporary ones too.
-func newestFileAge(caller disk.Caller, dirs []disk.Dir) (time.Duration, error) {
+func newestFileAge(caller disk.Caller, dirs []directory) (time.Duration, error) {
 	var newest time.Time
 	for _, dir := range dirs {
+		// Unlike a walk, this fails at once on a disk that is known to hang.
+		if _, _, err := dir.Look(caller); err != nil {
+			return 0, err
+		}
 		err := dir.Walk(caller, func(files []disk.Entry) bool {
 			for _, file := range files {
 				if file.Changed.After(newest) {
@@ -94,8 +142,8 @@ func newestFileAge(caller disk.Caller, dirs []disk.Dir) (time.Duration, error) {
 }
 
 // expire stops as soon as the application shows any life.
-func (s *Sweeper) expire(caller disk.Caller, dirs []disk.Dir, owners map[string][]string) error {
-	deleted := 0
+func (s *Sweeper) expire(caller disk.Caller, dirs []directory) error {
+	deleted, alive := 0, false
 	defer func() {
 		if deleted > 0 {
 			s.Logger.Info("expired an application's shuffle files", "app", caller.App, "files", deleted)
@@ -105,7 +153,8 @@ func (s *Sweeper) expire(caller disk.Caller, dirs []disk.Dir, owners map[string]
 		var removeErr error
 		err := dir.Walk(caller, func(files []disk.Entry) bool {
 			for _, file := range files {
-				if !s.allQuiet(owners[dir.Path]) || time.Since(file.Changed) < s.After {
+				alive = time.Since(file.Changed) < s.After || s.Activity.quiet(caller.App) < s.After
+				if alive || !s.allQuiet(dir.owners) {
 					return false
 				}
 				if _, _, ok := layout.ParseMapFile(path.Base(file.Relative)); !ok {
@@ -118,7 +167,7 @@ func (s *Sweeper) expire(caller disk.Caller, dirs []disk.Dir, owners map[string]
 			}
 			return true
 		})
-		if err := errors.Join(err, removeErr); err != nil {
+		if err := errors.Join(err, removeErr); err != nil || alive {
 			return err
 		}
 	}
@@ -127,6 +176,11 @@ func (s *Sweeper) expire(caller disk.Caller, dirs []disk.Dir, owners map[string]
 
 // allQuiet keeps one application's expiry from reaching a directory that another
 // has registered too.
-func (s *Sweeper) allQuiet(apps []string) bool {
-	return !slices.ContainsFunc(apps, func(name string) bool { return s.Activity.quiet(name) < s.After })
+func (s *Sweeper) allQuiet(apps map[string]bool) bool {
+	for name := range apps {
+		if s.Activity.quiet(name) < s.After {
+			return false
+		}
+	}
+	return true
 }
