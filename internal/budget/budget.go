@@ -3,13 +3,15 @@
 // A plain semaphore would let peers that take memory and then stall starve
 // everyone else. So a pool keeps a reserve for accounts that hold little,
 // serves the smallest waiter first, and evicts holders that stand in the way.
+//
+// A large request takes memory in steps, and keeps each while it waits for the
+// next. Each step may fill more of the pool than the one before, and is served
+// ahead of it, so that new requests cannot use up what begun ones need to end.
 package budget
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,15 +20,25 @@ import (
 // modest is the most that an account may hold and still draw on the reserve.
 const modest = 512 << 10
 
+// How many eighths of the pool each kind of taking may fill. The last is the reserve.
+const (
+	optionalEighths = 3
+	admitEighths    = 4
+	expandEighths   = 6
+	neededEighths   = 7
+)
+
 // Pool is the memory that its accounts share.
 type Pool struct {
-	size    int64
-	used    atomic.Int64
-	waiting atomic.Int32 // len(waiters), so that Take and Give need no lock while it is 0
+	size      int64
+	used      atomic.Int64
+	waiting   atomic.Int32            // len(waiters), so that Take and Give need no lock while it is 0
+	urgent    atomic.Bool             // the favourite heads the line, so nobody may pass it
+	favourite atomic.Pointer[Account] // see favour; may be nil
 
 	mu          sync.Mutex
 	accounts    map[*Account]struct{}
-	waiters     []*waiter // smallest total first
+	waiters     []*waiter // in the order of compareWaiters
 	reclaimedAt time.Time
 }
 
@@ -40,18 +52,14 @@ type Holder interface {
 
 // Account is one holder's part of a pool.
 type Account struct {
-	pool    *Pool
-	holder  Holder
-	held    atomic.Int64
-	evicted bool // under pool.mu
-}
+	pool   *Pool
+	holder Holder
+	held   atomic.Int64
 
-type waiter struct {
-	account *Account
-	amount  int64
-	total   int64 // what the account would hold
-	since   time.Time
-	granted chan struct{}
+	// Under pool.mu.
+	waits     int
+	servedAt  time.Time // the end of its last wait
+	evictedAt time.Time
 }
 
 // New returns a pool of size bytes.
@@ -76,25 +84,50 @@ func (a *Account) Close() {
 	a.pool.mu.Lock()
 	defer a.pool.mu.Unlock()
 	delete(a.pool.accounts, a)
+	a.endFavour()
 }
 
 // TryTake takes memory that the holder can do without. It succeeds only while
-// the pool is less than half used.
+// most of the pool is free.
 func (a *Account) TryTake(amount int64) bool {
-	return a.takeBelow(amount, a.pool.size/2)
+	return a.takeBelow(amount, a.pool.size/8*optionalEighths)
+}
+
+// Admit is Take for a request's first step: its raw bytes.
+func (a *Account) Admit(ctx context.Context, amount int64) error {
+	a.endFavour()
+	if amount <= modest/8 {
+		// Holding back so little saves nothing, and would stall the requests
+		// behind it, which free memory.
+		return a.Expand(ctx, amount)
+	}
+	return a.take(ctx, amount, admitEighths)
+}
+
+// Expand is Take for a request's second step: room to work in.
+func (a *Account) Expand(ctx context.Context, amount int64) error {
+	return a.take(ctx, amount, expandEighths)
 }
 
 // Take waits until amount bytes are free, and takes them.
 func (a *Account) Take(ctx context.Context, amount int64) error {
+	return a.take(ctx, amount, neededEighths)
+}
+
+func (a *Account) take(ctx context.Context, amount, eighths int64) error {
 	p := a.pool
-	total := a.held.Load() + amount
-	if (total <= modest || p.waiting.Load() == 0) && a.takeBelow(amount, p.ceiling(total)) {
+	total, ceiling := a.held.Load()+amount, p.size
+	if total > modest {
+		ceiling = p.size / 8 * eighths
+	}
+	mayPass := p.waiting.Load() == 0 || (total <= modest && !p.urgent.Load())
+	if mayPass && a.takeBelow(amount, ceiling) {
 		return nil
 	}
-	if amount > p.ceiling(total) {
+	if amount > ceiling {
 		return fmt.Errorf("%d bytes are more than a memory budget of %d can give", amount, p.size)
 	}
-	w := &waiter{account: a, amount: amount, total: total, since: time.Now(), granted: make(chan struct{})}
+	w := &waiter{account: a, amount: amount, total: total, ceiling: ceiling, since: time.Now(), granted: make(chan struct{})}
 	p.join(w)
 	retry := time.NewTicker(patience / 4)
 	defer retry.Stop()
@@ -125,14 +158,6 @@ func (a *Account) Give(amount int64) {
 	}
 }
 
-// ceiling is how full an account that would hold total bytes may make the pool.
-func (p *Pool) ceiling(total int64) int64 {
-	if total <= modest {
-		return p.size
-	}
-	return p.size - p.size/4
-}
-
 func (a *Account) takeBelow(amount, ceiling int64) bool {
 	for {
 		used := a.pool.used.Load()
@@ -143,44 +168,5 @@ func (a *Account) takeBelow(amount, ceiling int64) bool {
 			a.held.Add(amount)
 			return true
 		}
-	}
-}
-
-func (p *Pool) join(w *waiter) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	// Searching for total+1 puts w behind its equals.
-	at, _ := slices.BinarySearchFunc(p.waiters, w.total+1, func(other *waiter, total int64) int {
-		return cmp.Compare(other.total, total)
-	})
-	p.waiters = slices.Insert(p.waiters, at, w)
-	p.waiting.Add(1)
-	p.grant()
-}
-
-// leave reports whether w was still waiting.
-func (p *Pool) leave(w *waiter) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	at := slices.Index(p.waiters, w)
-	if at < 0 {
-		return false
-	}
-	p.waiters = slices.Delete(p.waiters, at, at+1)
-	p.waiting.Add(-1)
-	p.grant()
-	return true
-}
-
-func (p *Pool) grant() {
-	for len(p.waiters) > 0 {
-		w := p.waiters[0]
-		if !w.account.takeBelow(w.amount, p.ceiling(w.total)) {
-			return
-		}
-		close(w.granted)
-		p.waiters[0] = nil
-		p.waiters = p.waiters[1:]
-		p.waiting.Add(-1)
 	}
 }

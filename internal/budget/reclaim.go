@@ -8,9 +8,9 @@ import (
 
 const (
 	// patience is how long a holder may make no progress while others wait, and
-	// how long a waiter stands behind holders that are far larger.
+	// how long the line may stand still before blameless holders go too.
 	patience = time.Second
-	// reclaimGap lets the victims of one round let go before the next is counted.
+	// reclaimGap spaces the rounds, each of which visits every account.
 	reclaimGap = 50 * time.Millisecond
 )
 
@@ -23,22 +23,25 @@ func (p *Pool) reclaim() {
 		return
 	}
 	p.reclaimedAt = time.Now()
+	if p.favour(); len(p.waiters) == 0 {
+		return
+	}
 
 	first := p.waiters[0]
-	overdue := time.Since(first.since) >= patience
-	short := p.used.Load() + first.amount - p.ceiling(first.total)
-	// A round visits every account, so it makes room for more than one small waiter.
-	short += p.size / 32
+	if first.ledAt.IsZero() {
+		first.ledAt = time.Now()
+	}
+	// A round is costly, so it makes room for more than one small waiter.
+	short := p.used.Load() + first.amount - first.ceiling + p.size/32
 
-	for _, h := range p.largestFirst() {
+	candidates, leaving := p.holdings()
+	short -= leaving
+	for _, h := range candidates {
 		if short <= 0 {
 			return
 		}
-		if h.account == first.account {
-			continue
-		}
-		if (overdue && h.held > 2*max(first.total, modest)) || h.account.holder.Quiet() >= patience {
-			h.account.evicted = true
+		if h.blocks(first) {
+			h.account.evictedAt = time.Now()
 			h.account.holder.Evict()
 			short -= h.held
 		}
@@ -50,13 +53,33 @@ type holding struct {
 	held    int64
 }
 
-func (p *Pool) largestFirst() []holding {
-	var holdings []holding
+// blocks reports whether the holder should go for the waiter's sake. Time that
+// the pool itself kept it waiting is not held against it while the line moves.
+func (h holding) blocks(first *waiter) bool {
+	a, stuck := h.account, time.Since(first.ledAt) >= patience
+	switch {
+	case a == first.account:
+		return false
+	case stuck && h.held > 2*max(first.total, modest):
+		return true
+	case a.waits > 0 && !stuck:
+		return false
+	}
+	return time.Since(a.servedAt) >= patience && a.holder.Quiet() >= patience
+}
+
+// holdings lists those who could be evicted, largest first, and sums what
+// recent victims are about to give back.
+func (p *Pool) holdings() (candidates []holding, leaving int64) {
 	for a := range p.accounts {
-		if held := a.held.Load(); held > 0 && !a.evicted {
-			holdings = append(holdings, holding{a, held})
+		switch held := a.held.Load(); {
+		case held == 0:
+		case a.evictedAt.IsZero():
+			candidates = append(candidates, holding{a, held})
+		case time.Since(a.evictedAt) < patience:
+			leaving += held
 		}
 	}
-	slices.SortFunc(holdings, func(a, b holding) int { return cmp.Compare(b.held, a.held) })
-	return holdings
+	slices.SortFunc(candidates, func(a, b holding) int { return cmp.Compare(b.held, a.held) })
+	return candidates, leaving
 }

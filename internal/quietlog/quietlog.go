@@ -25,7 +25,7 @@ func New(log *slog.Logger) *slog.Logger {
 	if _, quiet := log.Handler().(handler); quiet {
 		return log
 	}
-	return slog.New(handler{log.Handler(), &allowances{byMessage: map[string]*allowance{}}})
+	return slog.New(handler{log.Handler(), &allowances{byKind: map[kind]*allowance{}}})
 }
 
 type handler struct {
@@ -34,7 +34,7 @@ type handler struct {
 }
 
 func (h handler) Handle(ctx context.Context, record slog.Record) error {
-	leftOut, ok := h.allowances.spend(record.Message)
+	leftOut, ok := h.allowances.spend(kind{record.Level, record.Message})
 	if !ok {
 		return nil
 	}
@@ -53,9 +53,15 @@ func (h handler) WithGroup(name string) slog.Handler {
 	return handler{h.Handler.WithGroup(name), h.allowances}
 }
 
+// kind includes the level, so that routine lines cannot crowd out warnings.
+type kind struct {
+	level   slog.Level
+	message string
+}
+
 type allowances struct {
-	mu        sync.Mutex
-	byMessage map[string]*allowance
+	mu     sync.Mutex
+	byKind map[kind]*allowance
 }
 
 type allowance struct {
@@ -63,13 +69,13 @@ type allowance struct {
 	leftOut int
 }
 
-func (as *allowances) spend(message string) (leftOut int, ok bool) {
+func (as *allowances) spend(k kind) (leftOut int, ok bool) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	a := as.byMessage[message]
+	a := as.byKind[k]
 	if a == nil {
 		a = &allowance{limiter: rate.NewLimiter(rate.Every(refill), burst)}
-		as.byMessage[message] = a
+		as.byKind[k] = a
 	}
 	if !a.limiter.Allow() {
 		a.leftOut++

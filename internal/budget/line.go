@@ -1,0 +1,79 @@
+package budget
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"time"
+)
+
+type waiter struct {
+	account  *Account
+	amount   int64
+	total    int64 // what the account would hold
+	ceiling  int64 // how full it may make the pool
+	favoured bool
+	since    time.Time
+	ledAt    time.Time // when it was first seen at the head of the line
+	granted  chan struct{}
+}
+
+// compareWaiters puts the favourite first, then later steps, then smaller totals.
+func compareWaiters(a, b *waiter) int {
+	switch {
+	case a.favoured == b.favoured:
+		return cmp.Or(cmp.Compare(b.ceiling, a.ceiling), cmp.Compare(a.total, b.total), a.since.Compare(b.since))
+	case a.favoured:
+		return -1
+	}
+	return 1
+}
+
+func (p *Pool) join(w *waiter) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w.account == p.favourite.Load() && p.mayFavour(w) {
+		w.favoured, w.ceiling = true, p.size
+	} else {
+		w.account.endFavour()
+	}
+	at := sort.Search(len(p.waiters), func(i int) bool { return compareWaiters(w, p.waiters[i]) < 0 })
+	p.waiters = slices.Insert(p.waiters, at, w)
+	p.waiting.Add(1)
+	w.account.waits++
+	p.grant()
+}
+
+// leave reports whether w was still waiting.
+func (p *Pool) leave(w *waiter) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at := slices.Index(p.waiters, w)
+	if at < 0 {
+		return false
+	}
+	p.waiters = slices.Delete(p.waiters, at, at+1)
+	p.endWait(w)
+	p.grant()
+	return true
+}
+
+func (p *Pool) grant() {
+	defer func() { p.urgent.Store(len(p.waiters) > 0 && p.waiters[0].favoured) }()
+	for len(p.waiters) > 0 {
+		w := p.waiters[0]
+		if !w.account.takeBelow(w.amount, w.ceiling) {
+			return
+		}
+		close(w.granted)
+		p.waiters[0] = nil
+		p.waiters = p.waiters[1:]
+		p.endWait(w)
+	}
+}
+
+func (p *Pool) endWait(w *waiter) {
+	p.waiting.Add(-1)
+	w.account.waits--
+	w.account.servedAt = time.Now()
+}
