@@ -69,7 +69,8 @@ func (c *Client) Call(ctx context.Context, addr string, request []byte) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	return call(ctx, conn, request)
+	reply, err := call(ctx, conn, request)
+	return reply, c.pool.explain(err)
 }
 
 // Notify queues a one-way message. Nothing tells whether it arrived.
@@ -78,7 +79,7 @@ func (c *Client) Notify(ctx context.Context, addr string, message []byte) error 
 	if err != nil {
 		return err
 	}
-	return conn.Notify(ctx, message)
+	return c.pool.explain(conn.Notify(ctx, message))
 }
 
 // Upload sends meta and body, and waits for the reply. A refusal that comes
@@ -103,7 +104,11 @@ func (c *Client) Upload(ctx context.Context, addr string, meta []byte, body netw
 	if err != nil {
 		return nil, err
 	}
-	return reply.wait(ctx)
+	answer, err := reply.wait(ctx)
+	if err != nil && ctx.Err() != nil {
+		conn.Discard() // the server reads nothing more on it until its handler returns
+	}
+	return answer, err
 }
 
 // Download is the body of a stream, read straight from its connection.

@@ -38,13 +38,19 @@ func (c *Conn) Release() {
 }
 
 // Discard closes the connection, and with it any stream that was left unread.
-// It must still be released.
-func (c *Conn) Discard() { c.conn.Abort(errAbandoned) }
+// It must still be released. After that, Discard does nothing.
+func (c *Conn) Discard() {
+	if c.host != nil {
+		c.conn.Abort(errAbandoned)
+	}
+}
 
 var errAbandoned = errors.New("its transfer was abandoned")
 
 // Call sends an RPC and waits for its reply. Giving up on it closes the
 // connection, as the call may have opened a stream that nobody will read.
+// Inside a loop over [Conn.Chunks] its reply would wait behind the chunks: use
+// [Client.Call] there.
 func (c *Conn) Call(ctx context.Context, request []byte) ([]byte, error) {
 	reply, err := call(ctx, c.conn, request)
 	if err != nil && ctx.Err() != nil {
@@ -96,6 +102,10 @@ func (c *Conn) Chunks(ctx context.Context, fetch Fetch) iter.Seq2[Chunk, error] 
 		defer t.finish()
 		flow := pipeline{Fetch: fetch, transfer: t}
 		for range fetch.Count {
+			if ctx.Err() != nil {
+				yield(Chunk{}, context.Cause(ctx))
+				return
+			}
 			if err := flow.refill(); err != nil {
 				// Replies that came before the connection broke still count.
 				c.conn.Abort(err)
@@ -158,7 +168,8 @@ func (p *pipeline) refill() error {
 	}
 	for run > 0 {
 		first := protocol.ChunkID{Stream: p.Stream, Index: int32(p.First + p.asked)}
-		sent, err := run, error(nil)
+		var err error
+		sent := run
 		if p.AsStreams {
 			sent, err = 1, p.transfer.requestStream(int(first.Index), first.StreamName())
 		} else {

@@ -61,6 +61,15 @@ func (p *pool) close() {
 	p.readers.Wait()
 }
 
+// explain blames Close for a connection that it ended. The shared one is hung up
+// gently, so its own cause may be that the server followed suit.
+func (p *pool) explain(err error) error {
+	if _, closed := errors.AsType[*network.ClosedError](err); closed && p.open.Err() != nil {
+		return &network.ClosedError{Cause: ErrClosed}
+	}
+	return err
+}
+
 // enter returns the address's host, which the caller must leave.
 func (p *pool) enter(addr string) *host {
 	p.mu.Lock()
@@ -154,6 +163,13 @@ func (p *pool) takeBack(h *host, conn *network.Conn) {
 }
 
 func (p *pool) occupy(ctx context.Context, places chan<- struct{}) error {
+	// A select would choose at random between a free place and these.
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if p.open.Err() != nil {
+		return ErrClosed
+	}
 	select {
 	case places <- struct{}{}:
 		return nil

@@ -86,6 +86,8 @@ func (b *Body) read(p []byte, atLeast int) (n int, err error) {
 	case b.file != nil:
 		if n, err = b.file.ReadAt(p, b.offset); n == len(p) {
 			err = nil
+		} else if err == nil {
+			err = errShortBody // a faulty ReaderAt must not make the framing slip
 		}
 	case b.reader != nil:
 		n, err = io.ReadAtLeast(b.reader, p, atLeast)

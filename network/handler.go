@@ -53,6 +53,8 @@ func (r refuser) Stream(name string) error {
 	return r.conn.queueFailure(protocol.StreamFailure{Name: name, Error: errNoHandler.Error()})
 }
 
-func (r refuser) RPC(id int64, _ *Payload) error              { return r.conn.Refuse(id, errNoHandler) }
-func (r refuser) Upload(id int64, _ []byte, _ *Payload) error { return r.conn.Refuse(id, errNoHandler) }
-func (refuser) OneWay(*Payload) error                         { return nil }
+func (r refuser) RPC(id int64, _ *Payload) error { return r.conn.Refuse(id, errNoHandler) }
+
+func (r refuser) Upload(id int64, _ []byte, _ *Payload) error { return r.RPC(id, nil) }
+
+func (refuser) OneWay(*Payload) error { return nil }

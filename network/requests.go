@@ -27,7 +27,8 @@ type Reply struct {
 //
 // Replies are passed on the reading goroutine, so the connection reads nothing
 // else until the consumer returns. The request's context does not interrupt a
-// body that is being read; [Conn.Abort] does.
+// body that is being read; [Conn.Abort] does. The end of that context is passed
+// on another goroutine, so the calls for a run of chunks may overlap.
 type Consumer func(Reply)
 
 // Call sends an RPC. It copies body.
@@ -83,14 +84,17 @@ func (c *Conn) Upload(ctx context.Context, meta []byte, body Body, consumer Cons
 	if err := c.pending.addRPC(ctx, id, consumer); err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { c.Abort(context.Cause(ctx)) })()
+	abort := func() { c.Abort(context.Cause(ctx)) }
+	unwatch := context.AfterFunc(ctx, abort)
 
 	batch := c.NewBatch()
 	batch.head = protocol.UploadStream{ID: id, Meta: meta, BodySize: body.size}.Append(nil)
-	if err := errors.Join(batch.add(&body), batch.Flush()); err != nil {
-		if unsent, ok := errors.AsType[*BodyError](err); ok {
-			c.pending.failRPC(id, unsent)
-		}
+	err := errors.Join(batch.add(&body), batch.Flush())
+	if !unwatch() {
+		abort() // now, and not when the connection has found its next user
+	}
+	if unsent, ok := errors.AsType[*BodyError](err); ok {
+		c.pending.failRPC(id, unsent)
 	}
 	return nil
 }

@@ -34,9 +34,8 @@ type Handlers struct {
 	Closed func(peer *Peer)
 }
 
-// ErrOverloaded, wrapped in a handler's error, closes the connection instead of
-// sending a failure. Spark retries after the first, and recomputes a stage
-// after the second.
+// ErrOverloaded in a handler's error closes the connection instead of sending a
+// failure. Spark retries after the first, and recomputes a stage after the second.
 var ErrOverloaded = errors.New("overloaded")
 
 // Config tunes a server. The zero value works.

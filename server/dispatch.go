@@ -30,12 +30,12 @@ type Request struct {
 // holds them until the reply is queued. A handler calls it before it builds
 // something much larger than the request. A second call replaces the first.
 func (r *Request) Reserve(ctx context.Context, size int64) error {
-	p := r.Peer
+	p, size := r.Peer, max(size, 0)
 	r.unreserve()
 	if err := p.scratch.Acquire(ctx, r.scratchFor(size)); err != nil {
 		return err
 	}
-	if err := p.memory.Take(ctx, size); err != nil {
+	if err := p.memory.Expand(ctx, size); err != nil {
 		p.scratch.Release(r.scratchFor(size))
 		return fmt.Errorf("%w: %w", ErrOverloaded, err)
 	}
@@ -138,7 +138,7 @@ func (d dispatcher) readRequest(body *network.Payload) (*Request, error) {
 	if err := d.calls.Acquire(ctx, request.charged); err != nil {
 		return nil, err
 	}
-	err := d.memory.Take(ctx, request.charged)
+	err := d.memory.Admit(ctx, request.charged)
 	if err != nil {
 		d.calls.Release(request.charged)
 		return nil, err

@@ -58,13 +58,8 @@ func (p *Peer) serve() {
 	err := p.conn.Run(dispatcher{p})
 	p.workers.Wait()
 	p.responder.stop()
-	func() {
-		defer p.containPanic()
-		p.closeStreams()
-		if closed := p.server.handlers.Closed; closed != nil {
-			closed(p)
-		}
-	}()
+	p.closeStreams()
+	p.reportClosed()
 	p.memory.Close()
 
 	level := slog.LevelWarn
@@ -73,6 +68,13 @@ func (p *Peer) serve() {
 	}
 	p.server.config.Logger.Log(p.conn.Context(), level, "connection closed",
 		"peer", p.conn.RemoteAddr(), "cause", causeOf(err))
+}
+
+func (p *Peer) reportClosed() {
+	if closed := p.server.handlers.Closed; closed != nil {
+		defer p.containPanic()
+		closed(p)
+	}
 }
 
 func causeOf(err error) error {

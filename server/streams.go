@@ -49,17 +49,21 @@ const streamOverhead = 512
 // takes more than two maximal requests, is closed instead.
 func (p *Peer) OpenStream(ctx context.Context, stream Stream) (id int64, err error) {
 	open := &openStream{Stream: stream, unanswered: stream.Chunks}
-	open.cost = streamOverhead + max(stream.Footprint, 0) + int64(stream.Chunks/8)
+	limit := p.server.config.MaxRequestSize
+	share := 2*limit + limit/4
+	open.cost = streamOverhead + min(max(stream.Footprint, 0), share) + int64(stream.Chunks/8)
 	switch {
 	case stream.Chunks < 0 || stream.Chunks > math.MaxInt32:
 		err = fmt.Errorf("server: a stream cannot have %d chunks", stream.Chunks)
-	case stream.Chunks > 0:
+	case stream.Chunks == 0:
+	case open.cost > share:
+		err = errStreamShare // before Take, which would evict others to make room
+	default:
 		if err = p.memory.Take(ctx, open.cost); err != nil {
 			err = fmt.Errorf("%w: %w", ErrOverloaded, err)
 			break
 		}
-		limit := p.server.config.MaxRequestSize
-		if id, err = p.streams.add(open, 2*limit+limit/4); err == nil {
+		if id, err = p.streams.add(open, share); err == nil {
 			return id, nil
 		}
 		p.memory.Give(open.cost)
@@ -96,6 +100,7 @@ func (p *Peer) closeStream(s *openStream) {
 	p.streams.remove(s)
 	p.memory.Give(s.cost)
 	if s.Close != nil {
+		defer p.containPanic()
 		s.Close()
 	}
 }
