@@ -28,7 +28,7 @@ type BlockID struct {
 }
 
 // ShuffleBlock names one reduce partition of one map's output.
-func ShuffleBlock(shuffle int32, mapID int64, reduce int32) BlockID { //nolint:revive // Spark's name for it
+func ShuffleBlock(shuffle int32, mapID int64, reduce int32) BlockID {
 	return BlockID{Kind: KindShuffle, Shuffle: shuffle, Map: mapID, Reduce: reduce}
 }
 

@@ -77,10 +77,7 @@ func (c *Client) LocalDirs(ctx context.Context, addr string, execIDs ...string) 
 	dirs := make(map[string][]string, len(reply.ExecIDs))
 	rest := reply.AllLocalDirs
 	for i, id := range reply.ExecIDs {
-		n := int(reply.NumLocalDirsByExec[i])
-		if n < 0 || n > len(rest) {
-			return nil, fmt.Errorf("%w: the reply counts more directories than it has", blockmsg.ErrMalformed)
-		}
+		n := reply.NumLocalDirsByExec[i] // parsing checked that these add up
 		dirs[id], rest = rest[:n:n], rest[n:]
 	}
 	return dirs, nil

@@ -42,6 +42,7 @@ func (c *Client) Fetch(ctx context.Context, request Request) iter.Seq2[*Block, e
 		}
 		f := fetcher{client: c, request: request, yield: yield, retry: c.retry, runLimit: longestRun}
 		f.delivered = make([]bool, len(request.Blocks))
+		f.run = make([]int, 0, min(longestRun, len(request.Blocks)))
 		for run := f.nextRun(); len(run) > 0 && !f.stopped; run = f.nextRun() {
 			err := f.fetchRun(ctx, run)
 			if err != nil {
@@ -75,24 +76,25 @@ type fetcher struct {
 	delivered []bool
 	first     int // all before it are delivered
 	runLimit  int
+	run       []int // reused, since a request of mixed kinds has many short runs
 }
 
-// nextRun returns positions in the request.
+// nextRun returns positions in the request, valid until the next call.
 func (f *fetcher) nextRun() []int {
 	blocks := f.request.Blocks
 	for f.first < len(blocks) && f.delivered[f.first] {
 		f.first++
 	}
-	run := make([]int, 0, min(f.runLimit, len(blocks)-f.first))
-	for i := f.first; i < len(blocks) && len(run) < f.runLimit; i++ {
+	f.run = f.run[:0]
+	for i := f.first; i < len(blocks) && len(f.run) < f.runLimit; i++ {
 		if blocks[i].Kind != blocks[f.first].Kind || blocks[i].Shuffle != blocks[f.first].Shuffle {
 			break
 		}
 		if !f.delivered[i] {
-			run = append(run, i)
+			f.run = append(f.run, i)
 		}
 	}
-	return run
+	return f.run
 }
 
 // fetchRun returns an error only if some of the run is undelivered.

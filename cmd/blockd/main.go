@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/alecthomas/kong"
 )
@@ -39,18 +41,28 @@ func run() int {
 	)
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {
-		parser.Errorf("%v", err)
+		parser.Errorf("%s", printable(err.Error()))
 		fmt.Fprintln(os.Stderr, `Run "blockd --help" for usage.`)
 		return exitWrongCall
 	}
 	if err := command.Run(); err != nil {
-		parser.Errorf("%v", err)
+		parser.Errorf("%s", printable(err.Error()))
 		if _, wrong := errors.AsType[wrongCall](err); wrong {
 			return exitWrongCall
 		}
 		return exitFailure
 	}
 	return 0
+}
+
+// printable keeps text that an error quotes from commanding the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '\n' || unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
 }
 
 // wrongCall is a mistake on the command line that only running finds.

@@ -7,7 +7,9 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"os/signal"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -36,7 +38,17 @@ type serveCommand struct {
 	LogFormat string     `group:"Logging" default:"text" enum:"text,json" placeholder:"FORMAT" help:"text or json (${default})."`
 }
 
+// Validate is called by the parser. The node checks the other limits.
+func (c *serveCommand) Validate() error {
+	if c.StopTimeout < 0 {
+		return errors.New("--stop-timeout cannot be negative")
+	}
+	return nil
+}
+
 func (c *serveCommand) Run(ctx context.Context) error {
+	// Otherwise the first line after the log's reader has gone ends the process.
+	signal.Ignore(syscall.SIGPIPE)
 	log := c.logger()
 	config, err := c.nodeConfig(log)
 	if err != nil {

@@ -15,7 +15,7 @@ type byteSize int64
 
 func (s *byteSize) UnmarshalText(text []byte) error {
 	size, err := units.RAMInBytes(string(text))
-	if err != nil || size < 0 {
+	if err != nil || size <= 0 {
 		return fmt.Errorf("%q is not a size such as 512m or 2g", text)
 	}
 	*s = byteSize(size)

@@ -26,6 +26,7 @@ type Node struct {
 	executors *executors.Table
 	cache     *blocks.Cache
 
+	warn  func()
 	close func() error
 }
 
@@ -68,6 +69,12 @@ func Open(config Config) (*Node, error) {
 		return nil, err
 	}
 	shuffles.Executors = n.executors
+	// Left to Serve, so that a daemon's first line can be its address.
+	n.warn = sync.OnceFunc(func() {
+		for _, dir := range n.disks.Missing() {
+			log.Warn("directory does not exist", "dir", dir)
+		}
+	})
 	n.start(&expiry.Sweeper{After: config.ExpireAfter, Executors: n.executors, Activity: shuffles.Activity, Logger: log})
 	return n, nil
 }
@@ -100,6 +107,7 @@ func background(jobs ...func(context.Context)) (stop func()) {
 // Serve answers on a listener until the node stops, when it returns
 // server.ErrStopped. It closes the listener.
 func (n *Node) Serve(listener net.Listener) error {
+	n.warn()
 	return n.server.Serve(yieldingListener{listener, n})
 }
 

@@ -1,6 +1,7 @@
 package blocks
 
 import (
+	"errors"
 	"io"
 
 	"github.com/blockd/blockd/internal/clock"
@@ -17,14 +18,17 @@ func (c *Cache) Diagnose(
 	caller disk.Caller, e *executors.Executor, id shuffle.BlockID, algorithm string, received int64,
 ) (blockmsg.Cause, error) {
 	block, err := c.Find(caller, e, id, clock.Now())
-	if err != nil {
+	if _, unreadable := errors.AsType[dataError](err); err != nil && !unreadable {
 		return 0, err
 	}
 	newHash, known := layout.Algorithms[algorithm]
 	if !known {
 		return blockmsg.CauseUnsupportedChecksumAlgorithm, nil
 	}
-	stored, err := storedChecksum(caller, e, id, algorithm)
+	var stored int64
+	if err == nil {
+		stored, err = storedChecksum(caller, e, id, algorithm)
+	}
 	fresh := newHash()
 	if err == nil && block.Size > 0 {
 		_, err = io.Copy(fresh, io.NewSectionReader(disk.Bound{File: block.File, Caller: caller}, block.Offset, block.Size))

@@ -34,6 +34,11 @@ type output struct {
 	dataChecked, indexChecked clock.Stamp
 }
 
+// dataError is a data file that cannot be read as its index describes it.
+type dataError struct{ error }
+
+func (e dataError) Unwrap() error { return e.error }
+
 // load opens the data before the index, and checks the data again after it.
 // Spark replaces the index first, so then an old index cannot be paired with new
 // data. A new index beside old data fails unless the sizes agree, and lasts only
@@ -43,7 +48,7 @@ func load(caller disk.Caller, e *executors.Executor, key outputKey, memory *rese
 	dir, relative := e.Place(layout.DataName(key.shuffle, key.mapID))
 	data, dataErr := dir.Open(caller, relative, disk.Repeatedly)
 	if dataErr != nil && !errors.Is(dataErr, fs.ErrNotExist) {
-		return nil, dataErr
+		return nil, dataError{dataErr}
 	}
 	dir, relative = e.Place(layout.IndexName(key.shuffle, key.mapID))
 	index, err := dir.Open(caller, relative, disk.Once)
@@ -63,14 +68,14 @@ func load(caller disk.Caller, e *executors.Executor, key outputKey, memory *rese
 	case data == nil && last == 0:
 		return o, nil // Spark writes no data file for a map without output
 	case data == nil:
-		return nil, dataErr
+		return nil, dataError{dataErr}
 	}
 	if err := data.Check(caller); err != nil {
 		return nil, err
 	}
 	if last != data.Size() {
-		return nil, fmt.Errorf("the data file has %d bytes, but its index says %d: one of them is damaged or being replaced",
-			data.Size(), last)
+		return nil, dataError{fmt.Errorf(
+			"the data file has %d bytes, but its index says %d: one of them is damaged or being replaced", data.Size(), last)}
 	}
 
 	o.dataChecked.Set(started)
@@ -92,7 +97,7 @@ func (o *output) check(caller disk.Caller, since time.Time) error {
 		return err
 	}
 	if checked := o.indexChecked.Time(); checked.Before(o.settledAt) || since.Sub(checked) > indexTrust {
-		if err := o.index.Check(caller); err != nil {
+		if err := o.index.CheckPath(caller); err != nil {
 			return err
 		}
 		o.indexChecked.Set(since)

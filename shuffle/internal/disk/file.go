@@ -16,7 +16,10 @@ import (
 // ErrChanged says that a file is no longer the one that was opened.
 var ErrChanged = errors.New("was replaced or removed")
 
-var errIrregular = errors.New("is not a regular file")
+var (
+	errIrregular = errors.New("is not a regular file")
+	errDeadLink  = errors.New("is behind a link that leads nowhere")
+)
 
 // File is one version of a regular file. It needs no closing: its descriptor
 // comes and goes behind it, and a file that has to be opened again must prove
@@ -62,7 +65,8 @@ func (d Dir) Open(caller Caller, relative string, use Use) (*File, error) {
 			err = errors.New("is a link to something that is not a block file")
 		}
 		if err == nil {
-			if f, err = at.openFile(caller, use); err == nil {
+			// Nobody can cache it, so it must not take a cached file's descriptor.
+			if f, err = at.openFile(caller, Once); err == nil {
 				f.linked = true
 			}
 		}
@@ -94,6 +98,9 @@ func (d Dir) followLinks(caller Caller) (Dir, error) {
 	}
 	defer d.disk.work.leave(seat)
 	target := d.set.Restore(resolve(d.Path))
+	if target.Path == d.Path {
+		return d, errDeadLink
+	}
 	if err := target.check(); err != nil {
 		return d, fmt.Errorf("is behind a link, and %w", err)
 	}
@@ -172,7 +179,8 @@ func (f *File) Rest(caller Caller) {
 }
 
 // Check returns [ErrChanged] unless the file is still in its place, unchanged.
-// With the descriptor at hand that takes one fstat.
+// With the descriptor at hand that takes one fstat, which cannot see a directory
+// above the file move.
 func (f *File) Check(caller Caller) error {
 	if d := f.tryQuick(); d != nil {
 		defer f.endQuick(d)
@@ -183,18 +191,26 @@ func (f *File) Check(caller Caller) error {
 		return err
 	}
 	defer f.disk.work.leave(seat)
-	if d := f.open.Load(); d.acquire() {
-		defer d.release()
-		return f.compare(d)
+	d, err := f.borrow()
+	if err != nil {
+		return describe(f.path, err)
 	}
-	if f.brief {
-		return f.compareByName()
+	defer d.release()
+	return f.compare(d)
+}
+
+// CheckPath is a slower Check that sees directories move, and needs no descriptor.
+func (f *File) CheckPath(caller Caller) error {
+	seat, err := f.disk.work.enter(caller)
+	if err != nil {
+		return err
 	}
-	d, err := f.reopen()
-	if err == nil {
-		d.release()
+	defer f.disk.work.leave(seat)
+	var stat unix.Stat_t
+	if f.disk.note(unix.Lstat(f.path, &stat)) != nil || versionOf(&stat) != f.version {
+		return describe(f.path, ErrChanged)
 	}
-	return describe(f.path, err)
+	return nil
 }
 
 func (f *File) compare(d *descriptor) error {
@@ -204,14 +220,6 @@ func (f *File) compare(d *descriptor) error {
 		err = ErrChanged
 	}
 	return describe(f.path, f.disk.note(err))
-}
-
-func (f *File) compareByName() error {
-	var stat unix.Stat_t
-	if unix.Lstat(f.path, &stat) != nil || versionOf(&stat) != f.version {
-		return describe(f.path, ErrChanged)
-	}
-	return nil
 }
 
 // tryQuick returns the descriptor inside the quick lane, or nil.

@@ -106,6 +106,9 @@ func Open(config Config) (*Set, error) {
 	return s, nil
 }
 
+// Missing are the configured directories that did not exist at the start.
+func (s *Set) Missing() []string { return s.missing }
+
 func resolveConfigured(dir string) (resolved, absolute string, err error) {
 	if dir == "" {
 		return "", "", errors.New("a directory's name is empty")
@@ -126,9 +129,6 @@ func (s *Set) newDisk(root, alias string) *disk {
 // Run watches the disks' health and closes idle descriptors until ctx ends. It
 // must outlast every other call, and then closes all descriptors.
 func (s *Set) Run(ctx context.Context) {
-	for _, dir := range s.missing {
-		s.config.Logger.Warn("directory does not exist", "dir", dir)
-	}
 	var janitors sync.WaitGroup
 	for _, d := range s.disks {
 		janitors.Go(func() { d.descriptors.tend(ctx) })

@@ -25,9 +25,12 @@ func stem(shuffle int32, mapID int64) string {
 	return "shuffle_" + strconv.Itoa(int(shuffle)) + "_" + strconv.FormatInt(mapID, 10) + "_0"
 }
 
+// number has no leading zeros, so that no two names mean the same map.
+const number = `(0|[1-9]\d{0,18})`
+
 var (
-	mapFileName = regexp.MustCompile(`^shuffle_(\d{1,10})_(\d{1,19})_0\.(?:data|index|checksum\.(?:ADLER32|CRC32|CRC32C))$`)
-	rddFileName = regexp.MustCompile(`^rdd_\d{1,10}_\d{1,10}$`)
+	mapFileName = regexp.MustCompile(`^shuffle_` + number + `_` + number + `_0\.(?:data|index|checksum\.(?:ADLER32|CRC32|CRC32C))$`)
+	rddFileName = regexp.MustCompile(`^rdd_` + number + `_` + number + `$`)
 )
 
 // ParseMapFile reports which map's output a file is part of, if any.
