@@ -24,7 +24,7 @@ require (
 	github.com/magiconair/properties v1.18.13 // indirect
 	github.com/mschoch/smat v0.2.0 // indirect
 	github.com/xtaci/smux v1.5.58 // indirect
-	golang.org/x/crypto v0.11.0 // indirect
+	golang.org/x/crypto v0.60.0 // indirect
 	golang.org/x/text v0.45.0 // indirect
 	golang.org/x/tools v0.53.0 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect

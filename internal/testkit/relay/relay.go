@@ -1,0 +1,98 @@
+// Package relay stands between a client and a server on loopback, and breaks
+// their connections at chosen bytes.
+package relay
+
+import (
+	"context"
+	"io"
+	"math"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/blockd/blockd/internal/testkit/wiretest"
+)
+
+// Whole lets a connection carry all that the server sends.
+const Whole = math.MaxInt64
+
+// Relay forwards connections until its test ends.
+type Relay struct {
+	// Addr is for the client to dial.
+	Addr string
+
+	connections, delivered atomic.Int64
+}
+
+// Start relays to the server at target. Before it forwards connection n, counted
+// from 0, it asks plan after how many of the server's bytes to cut it. The calls
+// come one at a time, so plan may also change what the server holds.
+func Start(tb testing.TB, target string, plan func(n int) int64) *Relay {
+	tb.Helper()
+	listener := wiretest.Listen(tb)
+	r := &Relay{Addr: listener.Addr().String()}
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			allowance := plan(int(r.connections.Add(1) - 1))
+			running.Go(func() { r.forward(tb.Context(), client, target, allowance) })
+		}
+	})
+	tb.Cleanup(func() {
+		_ = listener.Close()
+		running.Wait()
+	})
+	return r
+}
+
+// CutAfter is a plan that cuts the first connections after these numbers of bytes.
+func CutAfter(allowances ...int64) func(int) int64 {
+	return func(n int) int64 {
+		if n < len(allowances) {
+			return allowances[n]
+		}
+		return Whole
+	}
+}
+
+// Connections is how many the client has made.
+func (r *Relay) Connections() int { return int(r.connections.Load()) }
+
+// Delivered is how many of the server's bytes were passed on.
+func (r *Relay) Delivered() int64 { return r.delivered.Load() }
+
+func (r *Relay) forward(ctx context.Context, client net.Conn, target string, allowance int64) {
+	defer client.Close()
+	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", target)
+	if err != nil {
+		return
+	}
+	var replies sync.WaitGroup
+	defer replies.Wait()
+	defer server.Close()
+	replies.Go(func() {
+		_, _ = io.CopyN(counted{client, &r.delivered}, server, allowance)
+		// Not Close: a reset could take bytes with it that were to be delivered.
+		if tcp, ok := client.(*net.TCPConn); ok {
+			_ = tcp.CloseWrite()
+		}
+	})
+	_, _ = io.Copy(server, client)
+}
+
+// counted counts ahead of writing, so that the total covers all that a client has read.
+type counted struct {
+	to    io.Writer
+	total *atomic.Int64
+}
+
+func (c counted) Write(p []byte) (int, error) {
+	c.total.Add(int64(len(p)))
+	return c.to.Write(p)
+}
