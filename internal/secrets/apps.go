@@ -1,0 +1,107 @@
+package secrets
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/blockd/blockd/internal/quietlog"
+)
+
+// Apps holds the secrets that a server accepts from apps.
+type Apps struct {
+	shared *Secret
+	dir    string
+	log    *slog.Logger
+}
+
+// NewApps takes a secret for all apps, a directory with a file for each app id, or both:
+// then the shared secret is only for apps that have no file. Files that stop being
+// usable are logged, at a bounded rate.
+func NewApps(shared *Secret, dir string, log *slog.Logger) (*Apps, error) {
+	if dir != "" {
+		if _, err := os.ReadDir(dir); err != nil {
+			return nil, fmt.Errorf("read the directory of secrets: %w", err)
+		}
+	}
+	return &Apps{shared: shared, dir: dir, log: quietlog.New(log)}, nil
+}
+
+// Readings returns every acceptable reading of an app's secret, and none if it has no usable one.
+func (a *Apps) Readings(app string) [][]byte {
+	r, err := a.read(app)
+	if err != nil {
+		a.log.Warn("an app's secret cannot be used", "error", err)
+	}
+	return r.all()
+}
+
+func (a *Apps) read(app string) (readings, error) {
+	if a.dir != "" && isFileName(app) {
+		if r, err := readSecret(filepath.Join(a.dir, app)); !errors.Is(err, fs.ErrNotExist) {
+			return r, err
+		}
+		// Losing the whole directory must not open every app to the shared secret.
+		if _, err := os.Stat(a.dir); err != nil {
+			return readings{}, err
+		}
+	}
+	if a.shared == nil {
+		return readings{}, nil
+	}
+	return a.shared.read()
+}
+
+// isFileName keeps an app id, which is the peer's to choose, from naming anything but an
+// entry of the directory. Links are the directory owner's, and are followed: Kubernetes
+// mounts each secret as one, through entries whose names begin with dots.
+func isFileName(app string) bool {
+	const maxName = 255
+	return app != "" && len(app) <= maxName && app[0] != '.' && !strings.ContainsAny(app, "/\\\x00")
+}
+
+// Operator returns the source of the operator's readings. It gives none while any app has
+// the same secret, and it is an error if that is so now.
+func (a *Apps) Operator(secret *Secret) (func() [][]byte, error) {
+	// Comparing reads the whole directory, which a peer must not be able to cause at will.
+	return reloading(func() ([][]byte, error) { return a.exclusive(secret) }, func(_ [][]byte, err error) [][]byte {
+		a.log.Warn("the operator's secret cannot be used", "error", err)
+		return nil
+	})
+}
+
+func (a *Apps) exclusive(secret *Secret) ([][]byte, error) {
+	own, err := secret.read()
+	if err != nil {
+		return nil, err
+	}
+	overlaps := func(other readings) bool {
+		return slices.ContainsFunc(other.all(), func(reading []byte) bool {
+			return slices.Equal(reading, own.text) || slices.Equal(reading, own.encoded)
+		})
+	}
+	// A secret that cannot be read proves no app, so it is no rival.
+	if a.shared != nil {
+		if shared, _ := a.shared.read(); overlaps(shared) {
+			return nil, errors.New("the operator's secret must differ from the apps' secret")
+		}
+	}
+	if a.dir == "" {
+		return own.all(), nil
+	}
+	entries, err := os.ReadDir(a.dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if r, _ := a.read(entry.Name()); overlaps(r) {
+			return nil, fmt.Errorf("the operator's secret must differ from the secret of app %q in %s", entry.Name(), a.dir)
+		}
+	}
+	return own.all(), nil
+}
