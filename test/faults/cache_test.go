@@ -78,10 +78,10 @@ func TestFewDescriptorsServeManyFiles(t *testing.T) {
 func TestDeletedFileIsUnpinned(t *testing.T) {
 	t.Parallel()
 	r := start(t, daemon.Options{})
+	replyInFlight(r) // a peer that stalls must not pin its file either
 	content := []byte("soon deleted")
 	fetched := r.serve("small", content)
 	must(t, fetch(within(t, patience), r.client(app), r.executor("small"), content, firstBlock))
-	replyInFlight(r) // a peer that stalls must not pin its file either
 	if r.descriptors(fetched.Dirs[0]) == 0 {
 		t.Fatal("no descriptor is cached, so there is nothing to test")
 	}

@@ -5,7 +5,6 @@ package faults
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,7 +14,6 @@ import (
 	"github.com/blockd/blockd/internal/testkit/daemon"
 	"github.com/blockd/blockd/internal/testkit/sparkfiles"
 	"github.com/blockd/blockd/protocol"
-	"github.com/blockd/blockd/shuffle"
 )
 
 const (
@@ -124,30 +122,23 @@ func withstand(t *testing.T, do misdeed, peers int, length time.Duration, bound 
 	}
 	eventually(t, patience, "the flood has begun", func() bool { return begun.Load() > 0 })
 
-	var slowest time.Duration
+	newcomer := func(blocks int) time.Duration {
+		began := time.Now()
+		if err := askAndReceive(within(t, patience/3), r.Addr, streamRequest("calm", blocks), 1, content); err != nil {
+			t.Fatalf("a newcomer that named %d blocks: %v", blocks, err)
+		}
+		return time.Since(began).Round(time.Millisecond)
+	}
+	var small, large time.Duration
 	var levels []int
 	for end := time.Now().Add(length); time.Now().Before(end); {
 		time.Sleep(length / 6)
-		began := time.Now()
-		must(t, newcomer(within(t, patience/3), r, content))
-		slowest, levels = max(slowest, time.Since(began)), append(levels, r.resident()/mib)
+		small, large = max(small, newcomer(1)), max(large, newcomer(mib/4))
+		levels = append(levels, r.resident()/mib)
 	}
-	t.Logf("%d peers, closed %d times; resident MiB %v; slowest newcomer %v",
-		peers, closed.Load(), levels, slowest.Round(time.Millisecond))
+	t.Logf("%d peers, closed %d times; resident MiB %v; newcomers waited up to %v, or %v with a request of 1 MiB",
+		peers, closed.Load(), levels, small, large)
 	r.checkPeak(bound)
-}
-
-// newcomer fetches one block, and then makes a request of a megabyte.
-func newcomer(ctx context.Context, r *rig, content []byte) error {
-	c := shuffle.NewClient(shuffle.Config{App: app, RetryFor: -1})
-	defer c.Close()
-	if err := fetch(ctx, c, r.executor("calm"), content, firstBlock); err != nil {
-		return fmt.Errorf("a newcomer's small request: %w", err)
-	}
-	if err := askAndReceive(ctx, r.Addr, streamRequest("calm", mib/4), 1, content); err != nil {
-		return fmt.Errorf("a newcomer's large request: %w", err)
-	}
-	return nil
 }
 
 // askAndReceive opens a stream on a new connection, and reads its first count chunks.
