@@ -15,7 +15,8 @@ func (p *Pool) favour() {
 	}
 	p.favourite.Store(nil)
 	starved := slices.DeleteFunc(slices.Clone(p.waiters), func(w *waiter) bool {
-		return time.Since(w.since) < patience || !p.mayFavour(w)
+		// Its later steps must fit the reserve too, or it would only clog the pool.
+		return time.Since(w.since) < patience || w.total <= modest || w.total > p.reserve()/4
 	})
 	if len(starved) == 0 {
 		return
@@ -38,5 +39,7 @@ func (a *Account) endFavour() {
 // mayFavour asks that w fit in the reserve. Otherwise it could hold up the very
 // requests whose end it waits for.
 func (p *Pool) mayFavour(w *waiter) bool {
-	return w.total > modest && w.total <= p.size/8*(8-neededEighths)
+	return w.total > modest && w.total <= p.reserve()
 }
+
+func (p *Pool) reserve() int64 { return p.size / 8 * (8 - neededEighths) }
