@@ -30,3 +30,5 @@ require (
 	google.golang.org/protobuf v1.36.12 // indirect
 	software.sslmate.com/src/go-pkcs12 v0.8.0 // indirect
 )
+
+tool google.golang.org/protobuf/cmd/protoc-gen-go

@@ -1,10 +1,14 @@
 package client
 
 import (
+	"errors"
 	"io"
 
 	"github.com/blockd/blockd/internal/buffer"
+	"github.com/blockd/blockd/network"
 )
+
+var errExpired = errors.New("client: the body was read after the next one was asked for")
 
 // Body is the bytes of a chunk or stream. A large one is read straight from the
 // connection, in constant memory. One that is cut short ends in a
@@ -12,22 +16,27 @@ import (
 type Body struct {
 	size, read int64
 	buffered   []byte
-	loan       *loan
+	loan       *network.Loan
+	transfer   *transfer // of the loan
+	expired    bool
 }
 
 // Size is the body's whole length.
 func (b *Body) Size() int64 { return b.size }
 
 // Buffered reports whether the whole body has arrived, so that reading it cannot fail.
-func (b *Body) Buffered() bool { return b.loan == nil }
+func (b *Body) Buffered() bool { return b.loan == nil && !b.expired }
 
 // Read implements io.Reader.
 func (b *Body) Read(p []byte) (n int, err error) {
 	switch {
-	case b.read == b.size && b.loan != expired:
+	case b.expired:
+		return 0, errExpired
+	case b.read == b.size:
 		return 0, io.EOF
 	case b.loan != nil:
 		n, err = b.loan.Read(p)
+		err = b.transfer.explain(err)
 	default:
 		n = copy(p, b.buffered[b.read:])
 	}
@@ -37,7 +46,7 @@ func (b *Body) Read(p []byte) (n int, err error) {
 
 // WriteTo implements io.WriterTo.
 func (b *Body) WriteTo(w io.Writer) (int64, error) {
-	if b.loan != nil {
+	if !b.Buffered() {
 		return buffer.Copy(w, b)
 	}
 	n, err := w.Write(b.buffered[b.read:])

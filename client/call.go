@@ -6,7 +6,7 @@ import (
 	"github.com/blockd/blockd/network"
 )
 
-func call(ctx context.Context, conn *network.Conn, request []byte) ([]byte, error) {
+func roundTrip(ctx context.Context, conn *network.Conn, request []byte) ([]byte, error) {
 	reply := newResult()
 	if err := conn.Call(ctx, request, reply.set); err != nil {
 		return nil, err

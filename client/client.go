@@ -1,7 +1,7 @@
 // Package client sends requests in Spark's transport protocol, over a pool of
 // connections.
 //
-// Calls and one-way messages to an address share one connection. A transfer
+// Calls and one-way messages to an address share a connection for each class. A transfer
 // (chunks, a stream or an upload) has a connection to itself, since a body that
 // is being read holds up everything behind it. So a caller may make any request
 // while it reads a body, and cancelling one transfer leaves the others alone.
@@ -9,7 +9,8 @@
 // A refusal is a *network.RemoteError, a connection that broke is a
 // *network.ClosedError, and one that could not be made is a *[DialError]. This
 // package repeats nothing by itself, as it cannot know what is safe to repeat;
-// see [Retry].
+// see [Retry]. Named calls, which go to [Client.At], have errors and retries of
+// their own: see package network/call.
 package client
 
 import (
@@ -21,14 +22,23 @@ import (
 	"time"
 
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/auth"
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/network/lanes"
 )
 
 // Config tunes a client. The zero value works.
 type Config struct {
 	// Dial makes a connection. The default is TCP.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
-	// DialTimeout bounds one Dial. The default is 10 seconds.
+	// DialTimeout bounds one Dial, with its handshakes. The default is 10 seconds.
 	DialTimeout time.Duration
+	// Auth is how to encrypt and to prove who we are. The default is neither.
+	Auth auth.Client
+	// Lanes puts all traffic with an address on one socket, each class and
+	// transfer in a lane of its own. It saves sockets and costs sendfile. A server
+	// without lanes, such as Spark's, gets plain connections.
+	Lanes bool
 	// MaxTransfers is how many transfers may run with one address; more wait.
 	// The default is 64.
 	MaxTransfers int
@@ -38,6 +48,13 @@ type Config struct {
 	// IdleTimeout ends a connection on which nothing moves, whether or not a
 	// reply is awaited. The default is 120 seconds.
 	IdleTimeout time.Duration
+	// Calls tunes named calls.
+	Calls call.Config
+	// Services answer the calls that servers make back, over connections that
+	// then stay open while unused. Optional.
+	Services *call.Services
+	// Events hears what happens to each connection or lane. It must not block. Optional.
+	Events func(call.Event)
 	// Counters are shared by all connections. Optional.
 	Counters *network.Counters
 }
@@ -45,6 +62,11 @@ type Config struct {
 func (c Config) withDefaults() Config {
 	c.DialTimeout = cmp.Or(c.DialTimeout, 10*time.Second)
 	c.MaxTransfers = cmp.Or(max(c.MaxTransfers, 0), 64)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, network.DefaultIdleTimeout)
+	if c.Lanes {
+		// Half, since the server may not have seen the last ones close.
+		c.MaxTransfers = min(c.MaxTransfers, lanes.Max/2)
+	}
 	if c.Dial == nil {
 		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", addr)
@@ -63,23 +85,29 @@ func New(config Config) *Client { return &Client{newPool(config.withDefaults())}
 // outstanding, and waits for the client's goroutines.
 func (c *Client) Close() { c.pool.close() }
 
-// Call sends an RPC and waits for its reply.
+// At is the target of named calls to an address.
+func (c *Client) At(addr string) *call.Target {
+	return call.NewTarget(route{c.pool, addr}, c.pool.config.Calls)
+}
+
+// Call sends an RPC of opaque bytes and waits for its reply. Where named calls or
+// lanes are in use too, they must not begin with envelope.Marker.
 func (c *Client) Call(ctx context.Context, addr string, request []byte) ([]byte, error) {
-	conn, err := c.pool.shared(ctx, addr)
+	shared, err := c.pool.shared(ctx, addr, call.Regular)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := call(ctx, conn, request)
+	reply, err := roundTrip(ctx, shared.Conn(), request)
 	return reply, c.pool.explain(err)
 }
 
 // Notify queues a one-way message. Nothing tells whether it arrived.
 func (c *Client) Notify(ctx context.Context, addr string, message []byte) error {
-	conn, err := c.pool.shared(ctx, addr)
+	shared, err := c.pool.shared(ctx, addr, call.Regular)
 	if err != nil {
 		return err
 	}
-	return c.pool.explain(conn.Notify(ctx, message))
+	return c.pool.explain(shared.Conn().Notify(ctx, message))
 }
 
 // Upload sends meta and body, and waits for the reply. A refusal that comes

@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/protocol"
 )
 
@@ -15,24 +16,25 @@ import (
 // belongs to the connection that opened it, so the call that opens one and the
 // fetching of its chunks must share a Conn.
 type Conn struct {
-	pool *pool
-	host *host
-	conn *network.Conn
+	pool     *pool
+	host     *host
+	endpoint *call.Endpoint
+	conn     *network.Conn
 }
 
 // Acquire takes a connection from the pool, or dials. The caller must release it.
 func (c *Client) Acquire(ctx context.Context, addr string) (*Conn, error) {
-	h, conn, err := c.pool.lease(ctx, addr)
+	h, endpoint, err := c.pool.lease(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{pool: c.pool, host: h, conn: conn}, nil
+	return &Conn{pool: c.pool, host: h, endpoint: endpoint, conn: endpoint.Conn()}, nil
 }
 
 // Release returns the connection to the pool. Later calls do nothing.
 func (c *Conn) Release() {
 	if c.host != nil {
-		c.pool.takeBack(c.host, c.conn)
+		c.pool.takeBack(c.host, c.endpoint)
 		c.host = nil
 	}
 }
@@ -52,7 +54,7 @@ var errAbandoned = errors.New("its transfer was abandoned")
 // Inside a loop over [Conn.Chunks] its reply would wait behind the chunks: use
 // [Client.Call] there.
 func (c *Conn) Call(ctx context.Context, request []byte) ([]byte, error) {
-	reply, err := call(ctx, c.conn, request)
+	reply, err := roundTrip(ctx, c.conn, request)
 	if err != nil && ctx.Err() != nil {
 		c.Discard()
 	}

@@ -15,7 +15,7 @@ import (
 
 // serveWords starts a server that offers the words of each call as chunks.
 func serveWords() (addr string, stop func()) {
-	s, err := server.New(server.Handlers{RPC: func(ctx context.Context, request *server.Request) ([]byte, error) {
+	handlers := server.Handlers{RPC: func(ctx context.Context, request *server.Request) ([]byte, error) {
 		words := bytes.Fields(request.Body)
 		id, err := request.Peer.OpenStream(ctx, server.Stream{
 			Chunks:    len(words),
@@ -25,7 +25,8 @@ func serveWords() (addr string, stop func()) {
 			},
 		})
 		return binary.BigEndian.AppendUint64(nil, uint64(id)), err
-	}}, server.Config{})
+	}}
+	s, err := server.New(server.Config{})
 	if err != nil {
 		panic(err)
 	}
@@ -33,7 +34,7 @@ func serveWords() (addr string, stop func()) {
 	if err != nil {
 		panic(err)
 	}
-	go func() { _ = s.Serve(listener) }()
+	go func() { _ = s.Serve(listener, handlers) }()
 	return listener.Addr().String(), s.Close
 }
 

@@ -74,7 +74,7 @@ func served(tb testing.TB, config client.Config, sizes ...int) *dialer {
 		}
 		return network.Bytes(piece(r.Index, sizes[r.Index])), nil
 	}}
-	s, err := server.New(server.Handlers{
+	handlers := server.Handlers{
 		RPC: func(ctx context.Context, request *server.Request) ([]byte, error) {
 			if string(request.Body) != "open" {
 				return request.Body, nil
@@ -90,10 +90,11 @@ func served(tb testing.TB, config client.Config, sizes ...int) *dialer {
 			uploaded, err := body.Bytes()
 			return append(meta, uploaded...), err
 		},
-	}, server.Config{})
+	}
+	s, err := server.New(server.Config{})
 	wiretest.Must(tb, err)
 	listener := wiretest.Listen(tb)
-	go func() { _ = s.Serve(listener) }()
+	go func() { _ = s.Serve(listener, handlers) }()
 	tb.Cleanup(func() {
 		s.Close()
 		wiretest.Equal(tb, "the server's load", s.Stats(), server.Stats{})

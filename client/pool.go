@@ -3,27 +3,22 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/network/lanes"
 )
 
 // ErrClosed is the error of requests that are made or cut short after Close.
-var ErrClosed = errors.New("the client is closed")
+var ErrClosed = error(closedError{})
 
-// DialError says that no connection could be made, so nothing was sent.
-type DialError struct {
-	Addr string
-	Err  error
-}
+// closedError counts as a routine end of a connection.
+type closedError struct{}
 
-func (e *DialError) Error() string { return fmt.Sprintf("cannot connect to %s: %v", e.Addr, e.Err) }
-
-// Unwrap returns the dialler's error.
-func (e *DialError) Unwrap() error { return e.Err }
+func (closedError) Error() string { return "the client is closed" }
+func (closedError) Unwrap() error { return network.ErrShutdown }
 
 // pool owns every connection, and the goroutine that reads it.
 type pool struct {
@@ -36,16 +31,22 @@ type pool struct {
 	hosts map[string]*host
 }
 
+const classes = call.Bulk + 1
+
 // host is the connections to one address. It is forgotten with its last user.
 type host struct {
 	addr      string
 	transfers chan struct{} // one element for each running transfer; never closed
-	dialing   chan struct{} // full while someone dials the shared connection; never closed
+	// Each is full while someone dials what it guards, and never closed.
+	dialingShared  [classes]chan struct{}
+	dialingSession chan struct{}
 
 	// Under pool.mu.
-	users  int // callers and connections
-	shared *network.Conn
-	idle   []*network.Conn
+	users   int // callers and connections
+	shared  [classes]*call.Endpoint
+	idle    []*call.Endpoint
+	session *lanes.Session
+	noLanes bool
 }
 
 func newPool(config Config) *pool {
@@ -76,7 +77,10 @@ func (p *pool) enter(addr string) *host {
 	defer p.mu.Unlock()
 	h := p.hosts[addr]
 	if h == nil {
-		h = &host{addr: addr, transfers: make(chan struct{}, p.config.MaxTransfers), dialing: make(chan struct{}, 1)}
+		h = &host{addr: addr, transfers: make(chan struct{}, p.config.MaxTransfers), dialingSession: make(chan struct{}, 1)}
+		for class := range h.dialingShared {
+			h.dialingShared[class] = make(chan struct{}, 1)
+		}
 		p.hosts[addr] = h
 	}
 	h.users++
@@ -91,71 +95,71 @@ func (p *pool) leave(h *host) {
 	}
 }
 
-// shared returns the connection that the address's calls share.
-func (p *pool) shared(ctx context.Context, addr string) (*network.Conn, error) {
-	if conn := p.liveShared(addr); conn != nil {
-		return conn, nil
+// shared returns the connection that a class's calls to the address share.
+func (p *pool) shared(ctx context.Context, addr string, class call.Class) (*call.Endpoint, error) {
+	if endpoint := p.liveShared(addr, class); endpoint != nil {
+		return endpoint, nil
 	}
 	h := p.enter(addr)
 	defer p.leave(h)
-	if err := p.occupy(ctx, h.dialing); err != nil {
+	if err := p.occupy(ctx, h.dialingShared[class]); err != nil {
 		return nil, err
 	}
-	defer func() { <-h.dialing }()
-	if conn := p.liveShared(addr); conn != nil {
-		return conn, nil
+	defer func() { <-h.dialingShared[class] }()
+	if endpoint := p.liveShared(addr, class); endpoint != nil {
+		return endpoint, nil
 	}
-	conn, err := p.dial(ctx, h)
+	endpoint, err := p.dial(ctx, h)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	h.shared = conn
-	return conn, err
+	h.shared[class] = endpoint
+	return endpoint, err
 }
 
-func (p *pool) liveShared(addr string) *network.Conn {
+func (p *pool) liveShared(addr string, class call.Class) *call.Endpoint {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if h := p.hosts[addr]; h != nil && h.shared != nil && h.shared.Err() == nil && p.open.Err() == nil {
-		return h.shared
+	if h := p.hosts[addr]; h != nil && h.shared[class] != nil && h.shared[class].Conn().Err() == nil && p.open.Err() == nil {
+		return h.shared[class]
 	}
 	return nil
 }
 
 // lease returns a connection for one transfer, to be given to takeBack.
-func (p *pool) lease(ctx context.Context, addr string) (*host, *network.Conn, error) {
+func (p *pool) lease(ctx context.Context, addr string) (*host, *call.Endpoint, error) {
 	h := p.enter(addr)
 	if err := p.occupy(ctx, h.transfers); err != nil {
 		p.leave(h)
 		return nil, nil, err
 	}
-	if conn := p.takeIdle(h); conn != nil {
-		return h, conn, nil
+	if endpoint := p.takeIdle(h); endpoint != nil {
+		return h, endpoint, nil
 	}
-	conn, err := p.dial(ctx, h)
+	endpoint, err := p.dial(ctx, h)
 	if err != nil {
 		p.takeBack(h, nil)
 		return nil, nil, err
 	}
-	return h, conn, nil
+	return h, endpoint, nil
 }
 
-func (p *pool) takeIdle(h *host) *network.Conn {
+func (p *pool) takeIdle(h *host) *call.Endpoint {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for len(h.idle) > 0 && p.open.Err() == nil {
-		conn := h.idle[len(h.idle)-1]
+		endpoint := h.idle[len(h.idle)-1]
 		h.idle = slices.Delete(h.idle, len(h.idle)-1, len(h.idle))
-		if conn.Err() == nil {
-			return conn
+		if endpoint.Conn().Err() == nil {
+			return endpoint
 		}
 	}
 	return nil
 }
 
-func (p *pool) takeBack(h *host, conn *network.Conn) {
+func (p *pool) takeBack(h *host, endpoint *call.Endpoint) {
 	p.mu.Lock()
-	if conn != nil && conn.Err() == nil {
-		h.idle = append(h.idle, conn)
+	if endpoint != nil && endpoint.Conn().Err() == nil {
+		h.idle = append(h.idle, endpoint)
 	}
 	p.mu.Unlock()
 	<-h.transfers
@@ -178,64 +182,4 @@ func (p *pool) occupy(ctx context.Context, places chan<- struct{}) error {
 	case <-p.open.Done():
 		return ErrClosed
 	}
-}
-
-func (p *pool) dial(ctx context.Context, h *host) (*network.Conn, error) {
-	dialing, cancel := context.WithTimeout(ctx, p.config.DialTimeout)
-	defer cancel()
-	defer context.AfterFunc(p.open, cancel)()
-	nc, err := p.config.Dial(dialing, h.addr)
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case p.open.Err() != nil:
-		if err == nil {
-			_ = nc.Close()
-		}
-		return nil, ErrClosed
-	case err != nil && ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case err != nil:
-		return nil, &DialError{Addr: h.addr, Err: err}
-	}
-	conn := network.NewConn(nc, network.Config{
-		MaxReplySize: p.config.MaxReplySize,
-		IdleTimeout:  p.config.IdleTimeout,
-		Counters:     p.config.Counters,
-	})
-	h.users++
-	p.readers.Go(func() { p.run(h, conn) })
-	return conn, nil
-}
-
-func (p *pool) run(h *host, conn *network.Conn) {
-	p.readers.Add(1)
-	unwatch := context.AfterFunc(p.open, func() {
-		defer p.readers.Done()
-		p.hangUp(h, conn)
-	})
-	_ = conn.Run(nil) // each request has heard the cause
-	if unwatch() {
-		p.readers.Done()
-	}
-
-	p.mu.Lock()
-	h.idle = slices.DeleteFunc(h.idle, func(other *network.Conn) bool { return other == conn })
-	p.mu.Unlock()
-	p.leave(h)
-}
-
-// hangUp is gentle with the shared connection, which may hold one-way messages.
-func (p *pool) hangUp(h *host, conn *network.Conn) {
-	const patience = time.Second
-	p.mu.Lock()
-	shared := h.shared == conn
-	p.mu.Unlock()
-	if shared {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
-		defer cancel()
-		conn.Shutdown(ctx, patience)
-	}
-	conn.Abort(ErrClosed)
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
+	"github.com/blockd/blockd/internal/backoff"
 	"github.com/blockd/blockd/network"
-	"github.com/blockd/blockd/protocol"
+	"github.com/blockd/blockd/network/auth"
 )
 
 // Retry paces the attempts at one job that is safe to repeat. The zero value works.
@@ -17,43 +17,31 @@ type Retry struct {
 	// seconds, as long as Spark waits for a restart. Negative means one attempt.
 	For time.Duration
 
-	failingSince time.Time
-	pause        time.Duration
+	backoff backoff.Backoff
 }
 
 // Again returns nil, after a pause, if the job should be tried again, and
 // otherwise the error to give up with. Only a connection that broke or could
 // not be made is worth another try.
 func (r *Retry) Again(ctx context.Context, err error) error {
-	const firstPause, longestPause = 20 * time.Millisecond, time.Second
-	if !transient(err) {
+	switch {
+	case !transient(err):
 		return err
-	}
-	if r.failingSince.IsZero() {
-		r.failingSince, r.pause = time.Now(), firstPause
-	}
-	if time.Since(r.failingSince) >= cmp.Or(r.For, 15*time.Second) {
-		return err
-	}
-	// Jitter keeps the clients of a restarted server from coming back as one.
-	pause := r.pause/2 + rand.N(r.pause/2)
-	r.pause = min(2*r.pause, longestPause)
-	select {
-	case <-time.After(pause):
+	case r.backoff.Pause(ctx, cmp.Or(r.For, 15*time.Second)):
 		return nil
-	case <-ctx.Done():
+	case ctx.Err() != nil:
 		return errors.Join(context.Cause(ctx), err)
+	default:
+		return err
 	}
 }
 
 // Progress says that the job has moved on, so the next failure starts afresh.
-func (r *Retry) Progress() { r.failingSince = time.Time{} }
+func (r *Retry) Progress() { r.backoff = backoff.Backoff{} }
 
 func transient(err error) bool {
-	if _, ok := errors.AsType[*DialError](err); ok {
-		return true
+	if _, unconnected := errors.AsType[*DialError](err); unconnected {
+		return !errors.Is(err, auth.ErrRefused)
 	}
-	_, closed := errors.AsType[*network.ClosedError](err)
-	return closed && !errors.Is(err, ErrClosed) &&
-		!errors.Is(err, protocol.ErrMalformed) && !errors.Is(err, network.ErrFrameTooLarge)
+	return network.IsTransient(err) && !errors.Is(err, ErrClosed)
 }

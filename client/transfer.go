@@ -2,9 +2,7 @@ package client
 
 import (
 	"context"
-	"errors"
 	"io"
-	"sync"
 	"sync/atomic"
 
 	"github.com/blockd/blockd/internal/buffer"
@@ -37,7 +35,7 @@ type transfer struct {
 type arrival struct {
 	index  int
 	buffer *buffer.Buffer
-	loan   *loan
+	loan   *network.Loan
 	err    error
 }
 
@@ -68,9 +66,9 @@ func (t *transfer) receive(index int, reply network.Reply) {
 	}
 	size := reply.Body.Size()
 	if size > smallBody || t.buffered.Load() > readAhead {
-		l := &loan{transfer: t, payload: reply.Body, size: size, returned: make(chan struct{})}
+		l := reply.Body.Lend()
 		t.arrivals <- arrival{index: index, loan: l}
-		l.await()
+		l.Await()
 		return
 	}
 	b := buffer.Get(int(size))
@@ -93,7 +91,7 @@ func (t *transfer) next() arrival {
 	case a.buffer != nil:
 		t.body = Body{size: int64(len(a.buffer.B)), buffered: a.buffer.B}
 	case a.loan != nil:
-		t.body = Body{size: a.loan.size, loan: a.loan}
+		t.body = Body{size: a.loan.Size(), loan: a.loan, transfer: t}
 	default:
 		a.err = t.explain(a.err)
 	}
@@ -106,9 +104,9 @@ func (t *transfer) dropCurrent() {
 		b.Release()
 	}
 	if l := t.current.loan; l != nil {
-		close(l.returned)
+		_ = l.Close()
 	}
-	t.current, t.body = arrival{}, Body{loan: expired}
+	t.current, t.body = arrival{}, Body{expired: true}
 }
 
 // finish closes the connection unless it is ready for another transfer.
@@ -126,44 +124,4 @@ func (t *transfer) explain(err error) error {
 		return context.Cause(t.ctx)
 	}
 	return err
-}
-
-// loan is a payload that the reader has handed to the caller's goroutine.
-type loan struct {
-	transfer *transfer
-	size     int64
-	returned chan struct{}
-
-	mu      sync.Mutex
-	payload *network.Payload // nil once the reader has taken it back
-}
-
-// expired stands behind a Body that is used after its time.
-var expired = &loan{}
-
-var errExpired = errors.New("client: the body was read after the next one was asked for")
-
-// await holds up the reader. If the connection ends first it takes the payload
-// back, so that a caller who never returns it cannot block Close.
-func (l *loan) await() {
-	select {
-	case <-l.returned:
-	case <-l.transfer.conn.Context().Done():
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.payload = nil
-}
-
-func (l *loan) Read(p []byte) (int, error) {
-	if l == expired {
-		return 0, errExpired
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.payload == nil {
-		return 0, l.transfer.explain(l.transfer.conn.Err())
-	}
-	n, err := l.payload.Read(p)
-	return n, l.transfer.explain(err)
 }

@@ -35,11 +35,14 @@ type Config struct {
 
 // Meter grants memory, in bytes.
 type Meter interface {
+	// Admit waits for memory to read a new request into. It yields to Take, so
+	// that requests which have begun can end.
+	Admit(ctx context.Context, size int64) error
 	// Take waits for memory that the connection needs.
 	Take(ctx context.Context, size int64) error
 	// TryTake asks for memory that would only make it faster.
 	TryTake(size int64) bool
-	// Give returns either kind.
+	// Give returns any of them.
 	Give(size int64)
 }
 
@@ -66,6 +69,7 @@ func (c Config) withDefaults() Config {
 
 type unmetered struct{}
 
-func (unmetered) Take(context.Context, int64) error { return nil }
-func (unmetered) TryTake(int64) bool                { return true }
-func (unmetered) Give(int64)                        {}
+func (unmetered) Admit(context.Context, int64) error { return nil }
+func (unmetered) Take(context.Context, int64) error  { return nil }
+func (unmetered) TryTake(int64) bool                 { return true }
+func (unmetered) Give(int64)                         {}

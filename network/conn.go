@@ -32,7 +32,10 @@ type Conn struct {
 
 	progress clock.Stamp
 	lastRPC  atomic.Int64
-	helpers  sync.WaitGroup // the flusher and the watchers of contexts; Run waits for them
+	// These two tell whether a reply can expect company on its way out.
+	unanswered atomic.Int32
+	backlog    atomic.Bool    // more input had arrived behind the last RPC
+	helpers    sync.WaitGroup // the flusher and the watchers of contexts; Run waits for them
 
 	// The reader's.
 	in      decoder
@@ -58,10 +61,10 @@ func NewConn(nc net.Conn, config Config) *Conn {
 
 // Run reads until the connection ends, and returns why as a *[ClosedError].
 // By then every outstanding request has completed, the socket is closed and
-// the connection's goroutines are gone. A nil handler refuses all requests.
+// the connection's goroutines are gone. A nil handler is [Conn.Refuser].
 func (c *Conn) Run(handler Handler) error {
 	if handler == nil {
-		handler = refuser{c}
+		handler = c.Refuser()
 	}
 	stopWatching := c.watchIdleness()
 	c.Abort(c.readFrames(handler))
@@ -117,6 +120,9 @@ func (c *Conn) Err() error {
 	}
 	return context.Cause(c.ctx)
 }
+
+// Config returns the settings in force, which must not be changed.
+func (c *Conn) Config() *Config { return &c.config }
 
 // RemoteAddr is the peer's address.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }

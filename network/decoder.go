@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"github.com/blockd/blockd/internal/buffer"
 	"github.com/blockd/blockd/internal/clock"
@@ -26,7 +27,12 @@ type decoder struct {
 	large  *buffer.Buffer
 	busy   bool // the last read filled its buffer, so more is likely waiting
 	readAt clock.Stamp
-	small  [smallReadBuffer]byte
+
+	// For any goroutine.
+	waiting      atomic.Bool
+	waitingSince clock.Stamp
+
+	small [smallReadBuffer]byte
 }
 
 func (d *decoder) init(c *Conn) { d.conn = c }
@@ -101,7 +107,10 @@ func (d *decoder) fill() error {
 
 // readSocket returns bytes or the connection's end, never both.
 func (d *decoder) readSocket(p []byte) (int, error) {
+	d.waitingSince.Touch()
+	d.waiting.Store(true)
 	n, err := io.ReadAtLeast(d.conn.socket.Conn, p, 1)
+	d.waiting.Store(false)
 	if errors.Is(err, io.EOF) {
 		err = ErrPeerClosed
 	}

@@ -3,9 +3,14 @@ package network
 import (
 	"errors"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"unicode"
+
+	"github.com/blockd/blockd/network/auth"
+	"github.com/blockd/blockd/protocol"
 )
 
 // Causes of a [ClosedError], beside the socket's own errors and
@@ -27,6 +32,22 @@ func (e *ClosedError) Error() string { return "connection closed: " + e.Cause.Er
 
 // Unwrap returns net.ErrClosed and the cause.
 func (e *ClosedError) Unwrap() []error { return []error{net.ErrClosed, e.Cause} }
+
+// IsRoutine reports whether a connection's end needs nobody's attention.
+func IsRoutine(err error) bool {
+	return isAny(err, ErrPeerClosed, ErrShutdown, ErrIdle, syscall.ECONNRESET, syscall.EPIPE)
+}
+
+// IsTransient reports whether err is the end of a connection, such that a new
+// one might fare better.
+func IsTransient(err error) bool {
+	_, closed := errors.AsType[*ClosedError](err)
+	return closed && !isAny(err, protocol.ErrMalformed, ErrFrameTooLarge, auth.ErrRefused)
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
 
 // RemoteError is a failure reply: the peer refused, and the connection lives.
 type RemoteError struct {

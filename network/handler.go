@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/blockd/blockd/protocol"
@@ -31,17 +32,34 @@ var (
 func (c *Conn) Respond(id int64, body []byte) error {
 	var scratch headScratch
 	head := protocol.RPCResponse{ID: id, BodySize: int64(len(body))}.Append(scratch[:0])
-	return c.out.enqueue(c.ctx, head, body, nil)
+	alone := c.unanswered.Add(-1) == 0 && !c.backlog.Load()
+	return c.out.enqueue(c.ctx, head, body, alone, nil)
+}
+
+// RespondWithStream answers an RPC with meta and a body of any size, and returns
+// when that has left. Only blockd understands it. After a *[BodyError] the RPC
+// still awaits its answer.
+func (c *Conn) RespondWithStream(id int64, meta []byte, body Body) error {
+	batch := c.NewBatch()
+	err := cmp.Or(batch.Stream(protocol.ReplyName(id, meta), body), batch.Flush())
+	if err == nil {
+		c.unanswered.Add(-1)
+	}
+	return err
 }
 
 // Refuse queues the failure of an RPC or upload.
 func (c *Conn) Refuse(id int64, cause error) error {
+	c.unanswered.Add(-1)
 	return c.queueFailure(protocol.RPCFailure{ID: id, Error: shorten(cause.Error())})
 }
 
 func (c *Conn) queueFailure(failure protocol.Message) error {
-	return c.out.enqueue(c.ctx, failure.Append(nil), nil, nil)
+	return c.out.enqueue(c.ctx, failure.Append(nil), nil, false, nil)
 }
+
+// Refuser returns a handler that fails every request.
+func (c *Conn) Refuser() Handler { return refuser{c} }
 
 type refuser struct{ conn *Conn }
 

@@ -16,6 +16,15 @@ func (c *Conn) Quiet() time.Duration {
 	return quiet
 }
 
+// Silent is how long the reader has been waiting for the peer's next byte. It is
+// 0 while this end is not reading, when it cannot tell.
+func (c *Conn) Silent() time.Duration {
+	if !c.in.waiting.Load() {
+		return 0
+	}
+	return c.in.waitingSince.Age()
+}
+
 // watchIdleness keeps one timer for the connection's life, which is far cheaper
 // than moving a deadline for each read and write.
 func (c *Conn) watchIdleness() (stop func()) {

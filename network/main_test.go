@@ -67,6 +67,8 @@ func (m *meter) Take(_ context.Context, size int64) error {
 	return nil
 }
 
+func (m *meter) Admit(ctx context.Context, size int64) error { return m.Take(ctx, size) }
+
 func (m *meter) TryTake(size int64) bool {
 	if !m.tight {
 		m.held.Add(size)

@@ -9,8 +9,12 @@ import (
 	"github.com/blockd/blockd/internal/buffer"
 )
 
-// queueLimit bounds the queued bytes. A larger message has the queue to itself.
-const queueLimit = 256 << 10
+const (
+	// queueLimit bounds the queued bytes. A larger message has the queue to itself.
+	queueLimit = 256 << 10
+	// directLimit bounds what is written while other senders wait for the lock.
+	directLimit = 32 << 10
+)
 
 // headScratch holds any head that has no text in it, on the stack.
 type headScratch [32]byte
@@ -43,15 +47,19 @@ func (o *outbox) init(c *Conn) {
 // enqueue copies a message to the queue; after an error it was not sent. track
 // runs just before, under the queue's lock, so that the tables see requests in
 // the order of the wire and ahead of their replies.
-func (o *outbox) enqueue(ctx context.Context, head, body []byte, track func() error) error {
+//
+// A message that is alone has no batch to wait for. It is written at once, as
+// far as the socket takes it, which saves waking a goroutine.
+func (o *outbox) enqueue(ctx context.Context, head, body []byte, alone bool, track func() error) error {
 	size := int64(len(head) + len(body))
 	room := min(size, queueLimit)
-	if err := o.room.Acquire(ctx, room); err != nil {
-		return context.Cause(ctx)
-	}
+	// Charged first: the sender holds the message while it waits for room.
 	if err := o.conn.config.Meter.Take(ctx, size); err != nil {
-		o.room.Release(room)
 		return err
+	}
+	if err := o.room.Acquire(ctx, room); err != nil {
+		o.conn.config.Meter.Give(size)
+		return context.Cause(ctx)
 	}
 
 	o.mu.Lock()
@@ -66,11 +74,36 @@ func (o *outbox) enqueue(ctx context.Context, head, body []byte, track func() er
 		return err
 	}
 	o.queue.add(head, body, room)
-	if !o.flushing {
-		o.flushing = true
-		o.conn.helpers.Go(o.flush)
+	if o.flushing || (alone && size <= directLimit && o.conn.socket.raw != nil && o.writeDirectly()) {
+		return nil
 	}
+	o.flushing = true
+	o.conn.helpers.Go(o.flush)
 	return nil
+}
+
+// writeDirectly never blocks, so it can keep the lock. It reports whether the
+// queue has been dealt with.
+func (o *outbox) writeDirectly() bool {
+	select {
+	case o.turn <- struct{}{}:
+	default:
+		return false
+	}
+	q := o.queue
+	o.queue = queue{}
+	rest := q.bytes.B[o.conn.socket.tryWrite(q.bytes.B):]
+	if len(rest) == 0 {
+		o.free(q)
+		o.endTurn()
+		return true
+	}
+	o.conn.helpers.Go(func() {
+		_ = o.conn.socket.write(rest) // a failure ends the connection
+		o.free(q)
+		o.endTurn()
+	})
+	return true
 }
 
 func (q *queue) add(head, body []byte, room int64) {

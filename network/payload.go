@@ -22,6 +22,15 @@ type Payload struct {
 // Size is the body's whole length.
 func (p *Payload) Size() int64 { return p.size }
 
+// StartsWith reports whether the next few bytes are prefix, without taking them.
+func (p *Payload) StartsWith(prefix string) bool {
+	if p.left < int64(len(prefix)) || len(prefix) > smallReadBuffer {
+		return false
+	}
+	next, err := p.in.peek(len(prefix))
+	return err == nil && string(next) == prefix
+}
+
 // Read implements io.Reader.
 func (p *Payload) Read(b []byte) (int, error) {
 	if p.left == 0 {

@@ -108,6 +108,8 @@ func (c *Conn) dispatchRequest(kind protocol.Type, head []byte, handler Handler)
 	case protocol.TypeRPCRequest:
 		var m protocol.RPCRequest
 		if err = m.Parse(head); err == nil {
+			c.unanswered.Add(1)
+			c.backlog.Store(int64(len(c.in.unread)) > m.BodySize)
 			err = handler.RPC(m.ID, c.intercept(m.BodySize))
 		}
 	case protocol.TypeStreamRequest:
@@ -123,12 +125,14 @@ func (c *Conn) dispatchRequest(kind protocol.Type, head []byte, handler Handler)
 	case protocol.TypeUploadStream:
 		var m protocol.UploadStream
 		if err = m.Parse(head); err == nil {
+			c.unanswered.Add(1)
 			// Reading the body overwrites the buffer that holds the head.
 			err = handler.Upload(m.ID, bytes.Clone(m.Meta), c.intercept(m.BodySize))
 		}
 	case protocol.TypeMergedBlockMetaRequest:
 		var m protocol.MergedBlockMetaRequest
 		if err = m.Parse(head); err == nil {
+			c.unanswered.Add(1)
 			err = c.Refuse(m.ID, errNoMerging)
 		}
 	}
@@ -150,12 +154,12 @@ func (c *Conn) dispatchReply(kind protocol.Type, head []byte) (err error) {
 	case protocol.TypeRPCResponse:
 		var m protocol.RPCResponse
 		if err = m.Parse(head); err == nil {
-			c.deliver(c.pending.claimRPC(m.ID), Reply{Body: c.intercept(m.BodySize)})
+			c.deliver(c.pending.claimRPC(m.ID), Reply{ID: m.ID, Body: c.intercept(m.BodySize)})
 		}
 	case protocol.TypeRPCFailure:
 		var m protocol.RPCFailure
 		if err = m.Parse(head); err == nil {
-			c.deliver(c.pending.claimRPC(m.ID), Reply{Err: &RemoteError{m.Error}})
+			c.deliver(c.pending.claimRPC(m.ID), Reply{ID: m.ID, Err: &RemoteError{m.Error}})
 		}
 	case protocol.TypeStreamResponse:
 		var m protocol.StreamResponse
@@ -180,6 +184,10 @@ func (c *Conn) dispatchReply(kind protocol.Type, head []byte) (err error) {
 // deliverStream checks the name although position decides: a peer that answers
 // out of order would otherwise pass one stream's bytes off as another's.
 func (c *Conn) deliverStream(m protocol.StreamResponse) error {
+	if id, meta, ok := protocol.ParseReplyName(m.Name); ok {
+		c.deliver(c.pending.claimRPC(id), Reply{ID: id, Meta: meta, Body: c.intercept(m.BodySize)})
+		return nil
+	}
 	consumer, asked := c.pending.claimStream()
 	if consumer != nil && asked != m.Name {
 		err := c.fail(fmt.Errorf("%w: stream %.100q came in the place of %.100q", protocol.ErrMalformed, m.Name, asked))

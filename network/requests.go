@@ -15,7 +15,11 @@ import (
 type Reply struct {
 	// Chunk is set for the replies of [Conn.FetchChunks].
 	Chunk protocol.ChunkID
-	Body  *Payload
+	// ID is set for those of [Conn.Call] and [Conn.Upload].
+	ID int64
+	// Meta is set if the peer answered by [Conn.RespondWithStream].
+	Meta []byte
+	Body *Payload
 	// Err is a *[RemoteError], a *[ClosedError], a *[BodyError] or the cause of
 	// the request's context.
 	Err error
@@ -36,14 +40,14 @@ func (c *Conn) Call(ctx context.Context, body []byte, consumer Consumer) error {
 	id := c.lastRPC.Add(1)
 	var scratch headScratch
 	head := protocol.RPCRequest{ID: id, BodySize: int64(len(body))}.Append(scratch[:0])
-	return c.out.enqueue(ctx, head, body, func() error { return c.pending.addRPC(ctx, id, consumer) })
+	return c.out.enqueue(ctx, head, body, c.pending.empty(), func() error { return c.pending.addRPC(ctx, id, consumer) })
 }
 
 // Notify sends a one-way message. It copies body, and returns once it is queued.
 func (c *Conn) Notify(ctx context.Context, body []byte) error {
 	var scratch headScratch
 	head := protocol.OneWayMessage{BodySize: int64(len(body))}.Append(scratch[:0])
-	return c.out.enqueue(ctx, head, body, nil)
+	return c.out.enqueue(ctx, head, body, false, nil)
 }
 
 // FetchChunks asks for count chunks of a stream, from first on, in one write.
@@ -61,15 +65,18 @@ func (c *Conn) FetchChunks(ctx context.Context, first protocol.ChunkID, count in
 	for chunk := range chunkRun(first, int32(count)) {
 		heads.B = protocol.ChunkFetchRequest{Chunk: chunk}.Append(heads.B)
 	}
-	return c.out.enqueue(ctx, heads.B, nil, func() error {
+	return c.out.enqueue(ctx, heads.B, nil, c.pending.empty(), func() error {
 		return c.pending.addFetches(ctx, first, int32(count), consumer)
 	})
 }
 
 // RequestStream asks for a stream by name.
 func (c *Conn) RequestStream(ctx context.Context, name string, consumer Consumer) error {
+	if _, _, taken := protocol.ParseReplyName(name); taken {
+		return fmt.Errorf("stream %.100q cannot be asked for: names like it are those of replies", name)
+	}
 	head := protocol.StreamRequest{Name: name}.Append(nil)
-	return c.out.enqueue(ctx, head, nil, func() error { return c.pending.addStream(ctx, name, consumer) })
+	return c.out.enqueue(ctx, head, nil, c.pending.empty(), func() error { return c.pending.addStream(ctx, name, consumer) })
 }
 
 // Upload sends meta and body, and returns when the body has left or failed.

@@ -14,6 +14,10 @@ const sendfileSlice = 2 << 20
 
 type platformSocket struct {
 	transfer *transfer // made on first use, and reused so that a body costs no allocation
+
+	// tryWrite's, kept here for the same reason.
+	unsent []byte
+	onTry  func(fd uintptr) bool
 }
 
 // transfer is the state of one sendfile, kept across waits for the socket.
@@ -117,6 +121,29 @@ func lacksSendfile(err error) bool {
 	failed, ok := errors.AsType[*os.SyscallError](err)
 	return ok && failed.Syscall == "sendfile" &&
 		(errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported))
+}
+
+// tryWrite returns how much the socket took without waiting. An error shows again
+// when the rest is written.
+func (s *socket) tryWrite(p []byte) int {
+	if s.onTry == nil {
+		s.onTry = func(fd uintptr) bool {
+			if n, err := unix.Write(int(fd), s.unsent); err == nil {
+				s.unsent = s.unsent[n:]
+			}
+			return true
+		}
+	}
+	s.unsent = p
+	_ = s.raw.Write(s.onTry)
+	n := len(p) - len(s.unsent)
+	s.unsent = nil
+	if n > 0 {
+		s.cork(false)
+		s.conn.config.Counters.CopiedBytes.Add(int64(n))
+		s.conn.progress.Touch()
+	}
+	return n
 }
 
 // cork makes the kernel send only full segments. Without it every sendfile ends

@@ -12,3 +12,5 @@ func (s *socket) sendfile(lead []byte, _ *Body) error { return s.write(lead) }
 func (s *socket) sinceDelivery() (time.Duration, bool) { return 0, false }
 
 func (s *socket) cork(bool) {}
+
+func (s *socket) tryWrite([]byte) int { return 0 }

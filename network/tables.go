@@ -103,10 +103,18 @@ func (t *tables) admit(entries int) error {
 	if t.closed != nil {
 		return t.closed
 	}
-	if len(t.fetches)+len(t.rpcs)+len(t.streams)+entries > maxOutstanding {
+	if t.count()+entries > maxOutstanding {
 		return ErrTooManyRequests
 	}
 	return nil
+}
+
+func (t *tables) count() int { return len(t.fetches) + len(t.rpcs) + len(t.streams) }
+
+func (t *tables) empty() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.count() == 0
 }
 
 // watch costs no goroutine until the context ends.
@@ -164,7 +172,7 @@ func (t *tables) claimRPC(id int64) Consumer {
 
 func (t *tables) failRPC(id int64, cause error) {
 	if consumer := t.claimRPC(id); consumer != nil {
-		consumer(Reply{Err: cause})
+		consumer(Reply{ID: id, Err: cause})
 	}
 }
 
@@ -184,26 +192,26 @@ func (t *tables) claimStream() (consumer Consumer, name string) {
 func (t *tables) close(cause error) {
 	type failure struct {
 		consumer Consumer
-		chunk    protocol.ChunkID
+		reply    Reply
 	}
 	var failures []failure
 	t.mu.Lock()
 	t.closed = cause
 	for chunk, r := range t.fetches {
-		failures = append(failures, failure{t.settle(r), chunk})
+		failures = append(failures, failure{t.settle(r), Reply{Chunk: chunk, Err: cause}})
 	}
-	for _, r := range t.rpcs {
-		failures = append(failures, failure{consumer: t.settle(r)})
+	for id, r := range t.rpcs {
+		failures = append(failures, failure{t.settle(r), Reply{ID: id, Err: cause}})
 	}
 	for _, stream := range t.streams {
-		failures = append(failures, failure{consumer: t.settle(stream.request)})
+		failures = append(failures, failure{t.settle(stream.request), Reply{Err: cause}})
 	}
 	t.fetches, t.rpcs, t.streams = nil, nil, nil
 	t.mu.Unlock()
 
 	for _, f := range failures {
 		if f.consumer != nil {
-			f.consumer(Reply{Chunk: f.chunk, Err: cause})
+			f.consumer(f.reply)
 		}
 	}
 }

@@ -11,24 +11,21 @@ import (
 var errReplaced = errors.New("it was quiet, and the connection limit was reached")
 
 // Serve accepts connections until the server stops or the listener fails. It
-// closes the listener, and always returns an error.
-func (s *Server) Serve(listener net.Listener) error {
+// closes the listener, and always returns an error. Each listener has its own
+// handlers, so control traffic can have a port and pools to itself.
+func (s *Server) Serve(listener net.Listener, handlers Handlers) error {
 	defer listener.Close()
-	s.mu.Lock()
-	if s.accepting.Err() != nil {
-		s.mu.Unlock()
+	if !s.enlist(func() { s.running.Add(1) }) {
 		return ErrStopped
 	}
-	s.running.Add(1)
-	s.mu.Unlock()
 	defer s.running.Done()
 	defer context.AfterFunc(s.accepting, func() { _ = listener.Close() })()
 
 	for {
 		nc, err := listener.Accept()
 		switch {
-		case err == nil && s.takeSeat():
-			s.start(nc)
+		case err == nil && s.takeSeat(s.accepting):
+			s.start(nc, &handlers)
 		case err == nil:
 			_ = nc.Close()
 		case s.accepting.Err() != nil:
@@ -52,44 +49,46 @@ func outOfResources(err error) bool {
 }
 
 // takeSeat waits until one more connection may be open, or the server stops.
-func (s *Server) takeSeat() bool {
+func (s *Server) takeSeat(ctx context.Context) bool {
 	select {
 	case s.seats <- struct{}{}:
 		return true
 	default:
 	}
 	for {
-		s.replaceQuietPeer()
+		s.replaceQuietSocket()
 		select {
 		case s.seats <- struct{}{}:
 			return true
 		case <-time.After(20 * time.Millisecond):
 		case <-s.accepting.Done():
 			return false
+		case <-ctx.Done():
+			return false
 		}
 	}
 }
 
-// replaceQuietPeer closes the quietest of a random few, so that idle
+// replaceQuietSocket closes the quietest of a random few, so that idle
 // connections cannot lock out new ones. Clients dial again when they need to.
-func (s *Server) replaceQuietPeer() {
+func (s *Server) replaceQuietSocket() {
 	const (
 		sample     = 32
 		leastQuiet = time.Second
 	)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var victim *Peer
+	var victim *socket
 	longest, seen := leastQuiet, 0
-	for p := range s.peers {
-		if quiet := p.conn.Quiet(); quiet >= longest && p.conn.Err() == nil {
-			victim, longest = p, quiet
+	for socket := range s.sockets {
+		if quiet := socket.Quiet(); quiet >= longest && !socket.ended() {
+			victim, longest = socket, quiet
 		}
 		if seen++; seen == sample {
 			break
 		}
 	}
 	if victim != nil {
-		victim.conn.Abort(errReplaced)
+		victim.abort(errReplaced)
 	}
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/blockd/blockd/internal/quietlog"
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/auth"
+	"github.com/blockd/blockd/network/call"
 )
 
 // Handlers answer requests. An error becomes a failure reply, and the
@@ -18,6 +20,8 @@ import (
 // The context ends with the connection, and a handler must return soon after.
 // A panic ends only that connection.
 type Handlers struct {
+	// Services answer named calls, which never reach the handlers below.
+	Services *call.Services
 	// RPC answers a call. Each runs on a goroutine of its own, so replies may
 	// overtake each other. To offer chunks, call [Peer.OpenStream] and put the
 	// id in the reply.
@@ -30,8 +34,8 @@ type Handlers struct {
 	Stream func(ctx context.Context, peer *Peer, name string) (network.Body, error)
 	// Upload reads a body as it arrives. What it leaves unread is skipped.
 	Upload func(ctx context.Context, peer *Peer, meta []byte, body *network.Payload) ([]byte, error)
-	// Closed hears that a connection has ended, after its last handler returned.
-	Closed func(peer *Peer)
+	// Events hears what happens to each connection or lane. It must not block.
+	Events func(call.Event)
 }
 
 // ErrOverloaded in a handler's error closes the connection instead of sending a
@@ -51,6 +55,10 @@ type Config struct {
 	MaxConnections int
 	// IdleTimeout ends a connection on which nothing moves. The default is 120 seconds.
 	IdleTimeout time.Duration
+	// Auth is what peers must prove before anything else. The default is nothing.
+	Auth auth.Server
+	// Calls tunes named calls: pings, and the calls that the server makes back.
+	Calls call.Config
 	// Logger hears of failures, at a bounded rate. The default is silent.
 	Logger *slog.Logger
 	// Counters are shared by all connections. Optional.
@@ -68,6 +76,8 @@ func (c Config) withDefaults() (Config, error) {
 	c.Memory = cmp.Or(c.Memory, requestsPerMemory*network.DefaultMaxRequestSize)
 	c.MaxRequestSize = cmp.Or(c.MaxRequestSize, min(network.DefaultMaxRequestSize, c.Memory/requestsPerMemory))
 	c.MaxConnections = cmp.Or(c.MaxConnections, 1<<14)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, network.DefaultIdleTimeout)
+	c.Auth.Timeout = cmp.Or(c.Auth.Timeout, 10*time.Second)
 	c.Logger = quietlog.New(c.Logger)
 	switch {
 	case c.Memory < minMemory:
@@ -77,5 +87,5 @@ func (c Config) withDefaults() (Config, error) {
 	case c.MaxConnections < 0 || c.IdleTimeout < 0:
 		return c, errors.New("server: MaxConnections and IdleTimeout cannot be negative")
 	}
-	return c, nil
+	return c, c.Auth.Validate()
 }

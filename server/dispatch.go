@@ -74,7 +74,7 @@ func (d dispatcher) Stream(name string) error {
 }
 
 func (d dispatcher) RPC(id int64, body *network.Payload) error {
-	handler := d.server.handlers.RPC
+	handler := d.handlers.RPC
 	if handler == nil {
 		return d.conn.Refuse(id, errNoRPC)
 	}
@@ -97,7 +97,7 @@ func (d dispatcher) RPC(id int64, body *network.Payload) error {
 }
 
 func (d dispatcher) Upload(id int64, meta []byte, body *network.Payload) error {
-	handler := d.server.handlers.Upload
+	handler := d.handlers.Upload
 	if handler == nil {
 		return d.conn.Refuse(id, errNoUpload)
 	}
@@ -111,7 +111,7 @@ func (d dispatcher) Upload(id int64, meta []byte, body *network.Payload) error {
 }
 
 func (d dispatcher) OneWay(body *network.Payload) error {
-	handler := d.server.handlers.OneWay
+	handler := d.handlers.OneWay
 	if handler == nil {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/protocol"
 	"github.com/blockd/blockd/server"
 )
@@ -75,7 +76,7 @@ func TestMissingHandlersRefuse(t *testing.T) {
 func TestServerCallsItsPeer(t *testing.T) {
 	peer := start(t, server.Handlers{RPC: func(ctx context.Context, request *server.Request) ([]byte, error) {
 		answer := make(chan error, 1)
-		if err := request.Peer.Conn().Call(ctx, nil, func(reply network.Reply) { answer <- reply.Err }); err != nil {
+		if err := request.Peer.Endpoint().Conn().Call(ctx, nil, func(reply network.Reply) { answer <- reply.Err }); err != nil {
 			return nil, err
 		}
 		return nil, <-answer
@@ -94,7 +95,11 @@ func TestClosedFollowsTheLastHandler(t *testing.T) {
 			events <- "returned"
 			return nil, ctx.Err()
 		},
-		Closed: func(*server.Peer) { events <- "closed" },
+		Events: func(event call.Event) {
+			if event.Kind == call.Closed {
+				events <- "closed"
+			}
+		},
 	}, server.Config{}).dial()
 	sendCall(peer, 1, "")
 	wiretest.Must(t, peer.Close())

@@ -13,7 +13,7 @@ import (
 
 // Calls and bulk transfer share one port.
 func Example() {
-	s, err := server.New(server.Handlers{
+	handlers := server.Handlers{
 		RPC: func(_ context.Context, request *server.Request) ([]byte, error) {
 			return fmt.Appendf(nil, "hello, %s", request.Body), nil
 		},
@@ -21,7 +21,8 @@ func Example() {
 			// For a file, network.FileRange would go by sendfile.
 			return network.Bytes([]byte("the bytes of " + name)), nil
 		},
-	}, server.Config{})
+	}
+	s, err := server.New(server.Config{})
 	if err != nil {
 		panic(err)
 	}
@@ -30,7 +31,7 @@ func Example() {
 	if err != nil {
 		panic(err)
 	}
-	go func() { _ = s.Serve(listener) }()
+	go func() { _ = s.Serve(listener, handlers) }()
 
 	c := client.New(client.Config{})
 	defer c.Close()

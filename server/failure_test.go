@@ -11,6 +11,7 @@ import (
 
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/protocol"
 	"github.com/blockd/blockd/server"
 )
@@ -99,7 +100,11 @@ func TestPanicsWhileClosingSkipNoOtherCleanup(t *testing.T) {
 		panic("oops")
 	}
 	handlers := offering(server.Stream{Chunks: 1, Chunk: numbered, Close: countAndPanic})
-	handlers.Closed = func(*server.Peer) { countAndPanic() }
+	handlers.Events = func(event call.Event) {
+		if event.Kind == call.Closed {
+			countAndPanic()
+		}
+	}
 	r := start(t, handlers, server.Config{})
 	peer := r.dial()
 	open(peer)

@@ -22,7 +22,7 @@ func TestImpossibleConfigIsRefused(t *testing.T) {
 		"MaxConnections": {MaxConnections: -1},
 		"IdleTimeout":    {IdleTimeout: -1},
 	} {
-		_, err := server.New(server.Handlers{}, config)
+		_, err := server.New(config)
 		expectText(t, fmt.Sprint(err), field)
 	}
 }

@@ -43,9 +43,9 @@ func start(tb testing.TB, handlers server.Handlers, config server.Config) *rig {
 	r := &rig{tb: tb, addr: listener.Addr().String(), served: make(chan error, 1)}
 	config.Logger, config.Counters = slog.New(slog.NewTextHandler(&r.log, nil)), &r.counters
 	var err error
-	r.Server, err = server.New(handlers, config)
+	r.Server, err = server.New(config)
 	wiretest.Must(tb, err)
-	go func() { r.served <- r.Serve(listener) }()
+	go func() { r.served <- r.Serve(listener, handlers) }()
 	tb.Cleanup(func() {
 		r.Close()
 		wiretest.ErrorIs(tb, wiretest.Await(tb, r.served), server.ErrStopped)

@@ -3,27 +3,29 @@ package server
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"runtime/debug"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/blockd/blockd/internal/budget"
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/auth"
+	"github.com/blockd/blockd/network/call"
 )
 
-// Peer is one accepted connection.
+// Peer is one accepted connection, or one lane.
 type Peer struct {
-	server  *Server
-	conn    *network.Conn
-	memory  *budget.Account
-	calls   *semaphore.Weighted // bytes of requests being handled
-	scratch *semaphore.Weighted // bytes that their handlers reserved
-	workers sync.WaitGroup
+	server   *Server
+	handlers *Handlers
+	conn     *network.Conn
+	endpoint *call.Endpoint
+	memory   *budget.Account
+	calls    *semaphore.Weighted // bytes of requests being handled
+	scratch  *semaphore.Weighted // bytes that their handlers reserved
+	workers  sync.WaitGroup
 
 	streams   streamTable
 	responder responder
@@ -33,11 +35,12 @@ type Peer struct {
 	retired bool // the connection is ending, so no more are begun
 }
 
-func newPeer(s *Server, nc net.Conn) *Peer {
+func newPeer(s *Server, handlers *Handlers, nc net.Conn, identity auth.Identity) *Peer {
 	p := &Peer{
-		server:  s,
-		calls:   semaphore.NewWeighted(s.config.MaxRequestSize + goroutineCost),
-		scratch: semaphore.NewWeighted(s.config.MaxRequestSize),
+		server:   s,
+		handlers: handlers,
+		calls:    semaphore.NewWeighted(s.config.MaxRequestSize + goroutineCost),
+		scratch:  semaphore.NewWeighted(s.config.MaxRequestSize),
 	}
 	p.memory = s.memory.Open(holder{p})
 	p.conn = network.NewConn(nc, network.Config{
@@ -47,52 +50,41 @@ func newPeer(s *Server, nc net.Conn) *Peer {
 		Meter:          p.memory,
 		Counters:       s.config.Counters,
 	})
+	setup := call.Setup{
+		Config: s.config.Calls, Services: handlers.Services, Identity: identity, Logger: s.config.Logger,
+		Settle: p.settle,
+	}
+	if handlers.Events != nil {
+		setup.Events = p.report
+	}
+	p.endpoint = call.NewEndpoint(p.conn, setup)
 	p.responder.init(p)
 	return p
 }
 
-// Conn is the connection, on which the server may send requests of its own.
-func (p *Peer) Conn() *network.Conn { return p.conn }
+// Endpoint tells who the peer is, and lets the server send requests of its own.
+func (p *Peer) Endpoint() *call.Endpoint { return p.endpoint }
 
 func (p *Peer) serve() {
-	err := p.conn.Run(dispatcher{p})
+	err := p.endpoint.Run(dispatcher{p})
+	p.memory.Close()
+
+	s := p.server
+	s.logEnd(p.conn.RemoteAddr(), err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.peers, p)
+}
+
+func (p *Peer) settle() {
 	p.workers.Wait()
 	p.responder.stop()
 	p.closeStreams()
-	p.reportClosed()
-	p.memory.Close()
-
-	level := slog.LevelWarn
-	if isRoutine(err) {
-		level = slog.LevelDebug
-	}
-	p.server.config.Logger.Log(p.conn.Context(), level, "connection closed",
-		"peer", p.conn.RemoteAddr(), "cause", causeOf(err))
 }
 
-func (p *Peer) reportClosed() {
-	if closed := p.server.handlers.Closed; closed != nil {
-		defer p.containPanic()
-		closed(p)
-	}
-}
-
-func causeOf(err error) error {
-	if closed, ok := errors.AsType[*network.ClosedError](err); ok {
-		return closed.Cause
-	}
-	return err
-}
-
-func isRoutine(err error) bool {
-	for _, routine := range []error{
-		network.ErrPeerClosed, network.ErrShutdown, network.ErrIdle, ErrStopped, syscall.ECONNRESET, syscall.EPIPE,
-	} {
-		if errors.Is(err, routine) {
-			return true
-		}
-	}
-	return false
+func (p *Peer) report(event call.Event) {
+	defer p.containPanic()
+	p.handlers.Events(event)
 }
 
 // begin reports whether work on a reply may start; end must follow if so.
@@ -115,7 +107,7 @@ func (p *Peer) end() {
 func (p *Peer) retire() bool {
 	// A peer that has just opened a stream is about to ask for its chunks.
 	const grace = 200 * time.Millisecond
-	if p.streams.count() > 0 && p.conn.Quiet() < grace {
+	if !p.endpoint.Drain() || (p.streams.count() > 0 && p.conn.Quiet() < grace) {
 		return false
 	}
 	p.mu.Lock()

@@ -54,8 +54,8 @@ func (r *replier) answer(a *ask) {
 		}
 	case len(a.name) > maxStreamName:
 		err = fmt.Errorf("a stream's name can have at most %d bytes", maxStreamName)
-	case a.isStream && p.server.handlers.Stream != nil:
-		body, err = p.server.handlers.Stream(p.conn.Context(), p, a.name)
+	case a.isStream && p.handlers.Stream != nil:
+		body, err = p.handlers.Stream(p.conn.Context(), p, a.name)
 	case isChunk:
 		err = fmt.Errorf("stream %d is not open on this connection", chunk.Stream)
 	default:

@@ -8,6 +8,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -15,38 +16,41 @@ import (
 	"time"
 
 	"github.com/blockd/blockd/internal/budget"
+	"github.com/blockd/blockd/network"
 )
 
 // ErrStopped is what Serve returns after Shutdown or Close.
 var ErrStopped = errors.New("the server has stopped")
 
+var errStopping = fmt.Errorf("%w: %w", network.ErrShutdown, ErrStopped)
+
 // Server serves any number of listeners.
 type Server struct {
-	handlers Handlers
-	config   Config
-	memory   *budget.Pool
+	config Config
+	memory *budget.Pool
 
 	accepting     context.Context // ends when the server begins to stop
 	stopAccepting context.CancelFunc
-	seats         chan struct{} // one element for each connection; never closed
+	seats         chan struct{} // one element for each socket; never closed
 	running       sync.WaitGroup
 
-	mu    sync.Mutex
-	peers map[*Peer]struct{}
+	mu      sync.Mutex
+	sockets map[*socket]struct{}
+	peers   map[*Peer]struct{}
 }
 
 // New returns a server, which the caller must end with Shutdown or Close.
-func New(handlers Handlers, config Config) (*Server, error) {
+func New(config Config) (*Server, error) {
 	config, err := config.withDefaults()
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
-		handlers: handlers,
-		config:   config,
-		memory:   budget.New(config.Memory),
-		seats:    make(chan struct{}, config.MaxConnections),
-		peers:    map[*Peer]struct{}{},
+		config:  config,
+		memory:  budget.New(config.Memory),
+		seats:   make(chan struct{}, config.MaxConnections),
+		sockets: map[*socket]struct{}{},
+		peers:   map[*Peer]struct{}{},
 	}
 	s.accepting, s.stopAccepting = context.WithCancel(context.Background())
 	return s, nil
@@ -77,7 +81,12 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	defer goodbyes.Wait()
 	defer s.Close()
 
-	busy := s.stop()
+	busy, sockets := s.stop()
+	for _, socket := range sockets {
+		if session := socket.session.Load(); session != nil {
+			goodbyes.Go(func() { session.Shutdown(ctx, linger) })
+		}
+	}
 	ticker := time.NewTicker(poll)
 	defer ticker.Stop()
 	for {
@@ -101,35 +110,51 @@ func (s *Server) Shutdown(ctx context.Context) error {
 
 // Close closes the listeners and every connection, and waits for the handlers.
 func (s *Server) Close() {
-	for _, p := range s.stop() {
-		p.conn.Abort(ErrStopped)
+	peers, sockets := s.stop()
+	for _, p := range peers {
+		p.conn.Abort(errStopping)
+	}
+	for _, socket := range sockets {
+		socket.abort(errStopping)
 	}
 	s.running.Wait()
 }
 
-func (s *Server) stop() []*Peer {
+func (s *Server) stop() ([]*Peer, []*socket) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopAccepting()
-	return slices.Collect(maps.Keys(s.peers))
+	return slices.Collect(maps.Keys(s.peers)), slices.Collect(maps.Keys(s.sockets))
 }
 
-// start serves a connection that has a seat.
-func (s *Server) start(nc net.Conn) {
+// enlist runs add under the lock, unless the server is stopping. So whatever is
+// added is among what stop returns.
+func (s *Server) enlist(add func()) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.accepting.Err() != nil {
+		return false
+	}
+	add()
+	return true
+}
+
+// start serves a socket that has a seat.
+func (s *Server) start(nc net.Conn, handlers *Handlers) bool {
+	socket := newSocket(s, nc, handlers)
+	if !s.enlist(func() { s.sockets[socket] = struct{}{}; s.running.Add(1) }) {
+		socket.abort(errStopping)
 		_ = nc.Close()
 		<-s.seats
-		return
+		return false
 	}
-	p := newPeer(s, nc)
-	s.peers[p] = struct{}{}
-	s.running.Go(func() {
-		p.serve()
+	go func() {
+		defer s.running.Done()
+		socket.serve()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.peers, p)
+		delete(s.sockets, socket)
 		<-s.seats
-	})
+	}()
+	return true
 }

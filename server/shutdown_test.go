@@ -82,7 +82,7 @@ func TestServeAfterCloseClosesItsListener(t *testing.T) {
 	r := start(t, echoing(), server.Config{})
 	r.Close()
 	listener := wiretest.Listen(t)
-	wiretest.ErrorIs(t, r.Serve(listener), server.ErrStopped)
+	wiretest.ErrorIs(t, r.Serve(listener, server.Handlers{}), server.ErrStopped)
 	wiretest.ErrorIs(t, listener.Close(), net.ErrClosed)
 }
 
@@ -103,7 +103,7 @@ func (l *exhausted) Accept() (net.Conn, error) {
 func TestServeOutlastsAShortageButNotItsListener(t *testing.T) {
 	r := start(t, echoing(), server.Config{})
 	listener, done := wiretest.Listen(t), make(chan error, 1)
-	go func() { done <- r.Serve(&exhausted{Listener: listener}) }()
+	go func() { done <- r.Serve(&exhausted{Listener: listener}, echoing()) }()
 	peer := wiretest.Dial(t, listener.Addr().String())
 	ping(t, peer)
 	wiretest.Must(t, listener.Close())

@@ -22,6 +22,7 @@ type Node struct {
 	config    Config
 	counters  network.Counters
 	server    *server.Server
+	handlers  server.Handlers
 	disks     *disk.Set
 	executors *executors.Table
 	cache     *blocks.Cache
@@ -41,7 +42,7 @@ func Open(config Config) (*Node, error) {
 	n := &Node{config: config, cache: blocks.NewCache(config.cacheMemory())}
 	shuffles := &service.Service{Blocks: n.cache, Activity: expiry.NewActivity(), Logger: log}
 
-	n.server, err = server.New(shuffles.Handlers(), server.Config{
+	n.server, err = server.New(server.Config{
 		Memory:         config.Memory - config.cacheMemory(),
 		MaxRequestSize: config.MaxRequestSize,
 		MaxConnections: config.MaxConnections,
@@ -69,6 +70,7 @@ func Open(config Config) (*Node, error) {
 		return nil, err
 	}
 	shuffles.Executors = n.executors
+	n.handlers = shuffles.Handlers()
 	// Left to Serve, so that a daemon's first line can be its address.
 	n.warn = sync.OnceFunc(func() {
 		for _, dir := range n.disks.Missing() {
@@ -108,7 +110,7 @@ func background(jobs ...func(context.Context)) (stop func()) {
 // server.ErrStopped. It closes the listener.
 func (n *Node) Serve(listener net.Listener) error {
 	n.warn()
-	return n.server.Serve(yieldingListener{listener, n})
+	return n.server.Serve(yieldingListener{listener, n}, n.handlers)
 }
 
 // Shutdown finishes the replies in flight, until ctx ends, and then closes the node.

@@ -13,11 +13,12 @@ import (
 // address. It stands for a service that does what blockd never would.
 func Impostor(tb testing.TB, rpc func(context.Context, *server.Request) ([]byte, error)) (addr string) {
 	tb.Helper()
-	s, err := server.New(server.Handlers{RPC: rpc}, server.Config{})
+	handlers := server.Handlers{RPC: rpc}
+	s, err := server.New(server.Config{})
 	wiretest.Must(tb, err)
 	listener := wiretest.Listen(tb)
 	var serving sync.WaitGroup
-	serving.Go(func() { _ = s.Serve(listener) })
+	serving.Go(func() { _ = s.Serve(listener, handlers) })
 	tb.Cleanup(func() {
 		s.Close()
 		serving.Wait()

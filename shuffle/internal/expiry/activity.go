@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/blockd/blockd/internal/clock"
-	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/network/call"
 )
 
 // Activity knows when each application was last heard of. The wait of one that
@@ -15,7 +15,7 @@ import (
 type Activity struct {
 	mu    sync.Mutex
 	apps  map[string]*app
-	peers map[*server.Peer]*visit
+	peers map[*call.Endpoint]*visit
 }
 
 type app struct {
@@ -31,12 +31,12 @@ type visit struct {
 
 // NewActivity returns an empty record.
 func NewActivity() *Activity {
-	return &Activity{apps: map[string]*app{}, peers: map[*server.Peer]*visit{}}
+	return &Activity{apps: map[string]*app{}, peers: map[*call.Endpoint]*visit{}}
 }
 
 // Requested notes a request for a registered application, which stays active for
 // as long as the connection is open.
-func (a *Activity) Requested(peer *server.Peer, name string) {
+func (a *Activity) Requested(peer *call.Endpoint, name string) {
 	now := clock.Now()
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -59,7 +59,7 @@ func (a *Activity) Requested(peer *server.Peer, name string) {
 }
 
 // Disconnected notes the end of a connection.
-func (a *Activity) Disconnected(peer *server.Peer) {
+func (a *Activity) Disconnected(peer *call.Endpoint) {
 	now := clock.Now()
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/blockd/blockd/internal/clock"
-	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/network/call"
 )
 
 func TestQuietCountsFromTheLastConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a, first, second := NewActivity(), &server.Peer{}, &server.Peer{}
+		a, first, second := NewActivity(), &call.Endpoint{}, &call.Endpoint{}
 		afterAnHour := func(want time.Duration) {
 			t.Helper()
 			time.Sleep(time.Hour)
@@ -32,7 +32,7 @@ func TestQuietCountsFromTheLastConnection(t *testing.T) {
 }
 
 func TestOneConnectionKeepsFewApplications(t *testing.T) {
-	a, peer := NewActivity(), &server.Peer{}
+	a, peer := NewActivity(), &call.Endpoint{}
 	for _, name := range "abcdefghij" {
 		a.Requested(peer, string(name))
 	}

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/blockd/blockd/internal/testkit/sparkfiles"
-	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 	"github.com/blockd/blockd/shuffle/internal/executors"
 )
@@ -68,7 +68,7 @@ func hasOutput(files sparkfiles.Executor) bool {
 }
 
 func TestSharedDirectoryWaitsForAllItsOwners(t *testing.T) {
-	root, peer := t.TempDir(), &server.Peer{}
+	root, peer := t.TempDir(), &call.Endpoint{}
 	s, _ := newSweeper(t, t.TempDir(), root)
 	shared, own := addExecutor(t, s, root, "shared", "dead", "alive"), addExecutor(t, s, root, "own", "dead")
 	s.Activity.Requested(peer, "alive")

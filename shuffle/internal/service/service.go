@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"syscall"
 
+	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/protocol/blockmsg"
 	"github.com/blockd/blockd/server"
 	"github.com/blockd/blockd/shuffle/internal/blocks"
@@ -34,7 +35,11 @@ func (s *Service) Handlers() server.Handlers {
 			}
 			return reply.Append(nil), nil
 		},
-		Closed: s.Activity.Disconnected,
+		Events: func(event call.Event) {
+			if event.Kind == call.Closed {
+				s.Activity.Disconnected(event.Endpoint)
+			}
+		},
 	}
 }
 
@@ -67,7 +72,7 @@ func (s *Service) answer(ctx context.Context, request *server.Request) (blockmsg
 		return nil, err
 	}
 
-	c := call{Service: s, ctx: ctx, request: request}
+	c := exchange{Service: s, ctx: ctx, request: request}
 	switch m := message.(type) {
 	case *blockmsg.FetchShuffleBlocks:
 		return c.fetchShuffleBlocks(m)

@@ -24,7 +24,7 @@ const (
 	probeEvery = 16
 )
 
-func (c call) fetchShuffleBlocks(m *blockmsg.FetchShuffleBlocks) (blockmsg.Message, error) {
+func (c exchange) fetchShuffleBlocks(m *blockmsg.FetchShuffleBlocks) (blockmsg.Message, error) {
 	list, err := listOfFetch(m)
 	if err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func (c call) fetchShuffleBlocks(m *blockmsg.FetchShuffleBlocks) (blockmsg.Messa
 	return c.openStream(m.AppID, m.ExecID, list)
 }
 
-func (c call) openBlocks(m *blockmsg.OpenBlocks) (blockmsg.Message, error) {
+func (c exchange) openBlocks(m *blockmsg.OpenBlocks) (blockmsg.Message, error) {
 	list, err := listOfNames(m.BlockIDs)
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func (c call) openBlocks(m *blockmsg.OpenBlocks) (blockmsg.Message, error) {
 }
 
 // openStream touches no disk: each block is found when it is asked for.
-func (c call) openStream(app, execID string, list blockList) (blockmsg.Message, error) {
+func (c exchange) openStream(app, execID string, list blockList) (blockmsg.Message, error) {
 	e, err := c.executor(app, execID)
 	if err != nil {
 		return nil, err

@@ -10,37 +10,37 @@ import (
 	"github.com/blockd/blockd/shuffle/internal/executors"
 )
 
-// call is one request being answered.
-type call struct {
+// exchange is one request being answered.
+type exchange struct {
 	*Service
 	ctx     context.Context
 	request *server.Request
 }
 
 // executor is the only way from a request to anyone's files.
-func (c call) executor(app, id string) (*executors.Executor, error) {
+func (c exchange) executor(app, id string) (*executors.Executor, error) {
 	e, err := c.Executors.Find(executors.Key{App: app, ID: id})
 	if err == nil {
-		c.Activity.Requested(c.request.Peer, e.App)
+		c.Activity.Requested(c.request.Peer.Endpoint(), e.App)
 	}
 	return e, err
 }
 
-func (c call) caller(e *executors.Executor) disk.Caller {
+func (c exchange) caller(e *executors.Executor) disk.Caller {
 	return disk.Caller{Context: c.ctx, App: e.App}
 }
 
-func (c call) register(m *blockmsg.RegisterExecutor) error {
+func (c exchange) register(m *blockmsg.RegisterExecutor) error {
 	key := executors.Key{App: m.AppID, ID: m.ExecID}
 	if err := c.Executors.Register(c.ctx, key, m.LocalDirs, int(m.SubDirsPerLocalDir)); err != nil {
 		return err
 	}
-	c.Activity.Requested(c.request.Peer, key.App)
+	c.Activity.Requested(c.request.Peer.Endpoint(), key.App)
 	c.Logger.Info("executor registered", "app", key.App, "executor", key.ID, "dirs", len(m.LocalDirs))
 	return nil
 }
 
-func (c call) localDirs(m *blockmsg.GetLocalDirsForExecutors) (blockmsg.Message, error) {
+func (c exchange) localDirs(m *blockmsg.GetLocalDirsForExecutors) (blockmsg.Message, error) {
 	found := map[string]*executors.Executor{}
 	reply := &blockmsg.LocalDirsForExecutors{}
 	size := 0
@@ -69,7 +69,7 @@ func (c call) localDirs(m *blockmsg.GetLocalDirsForExecutors) (blockmsg.Message,
 	return reply, nil
 }
 
-func (c call) remove(m *blockmsg.RemoveBlocks) (blockmsg.Message, error) {
+func (c exchange) remove(m *blockmsg.RemoveBlocks) (blockmsg.Message, error) {
 	e, err := c.executor(m.AppID, m.ExecID)
 	if err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func (c call) remove(m *blockmsg.RemoveBlocks) (blockmsg.Message, error) {
 	return &blockmsg.BlocksRemoved{NumRemovedBlocks: int32(removed)}, err
 }
 
-func (c call) diagnose(m *blockmsg.DiagnoseCorruption) (blockmsg.Message, error) {
+func (c exchange) diagnose(m *blockmsg.DiagnoseCorruption) (blockmsg.Message, error) {
 	const readBuffers = 128 << 10
 	e, err := c.executor(m.AppID, m.ExecID)
 	if err == nil {

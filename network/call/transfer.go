@@ -1,0 +1,164 @@
+package call
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/blockd/blockd/internal/buffer"
+	"github.com/blockd/blockd/network"
+)
+
+var errAbandoned = errors.New("its transfer was abandoned")
+
+// lease is a connection that one transfer has to itself. Cancelling the transfer
+// closes it, which the handler's context hears too.
+type lease struct {
+	*Endpoint
+	unwatch func() bool
+	release func()
+}
+
+func (o *outgoing) lease() (*lease, error) {
+	e, release, err := o.target.route.Lease(o.ctx)
+	if err != nil {
+		return nil, o.broken(err, true)
+	}
+	e.liveness.carriedBody.Store(true)
+	return &lease{e, context.AfterFunc(o.ctx, func() { e.conn.Abort(errAbandoned) }), release}, nil
+}
+
+func (l *lease) end() {
+	if !l.unwatch() {
+		l.conn.Abort(errAbandoned) // before anyone else can get it
+	}
+	l.release()
+}
+
+type transferOutcome struct {
+	reply []byte
+	body  *network.Loan
+	err   error
+}
+
+func (o *outgoing) upload(body network.Body) (reply []byte, err error) {
+	unsent := true
+	defer func() {
+		if unsent {
+			body.Discard()
+		}
+	}()
+	var failure error
+	err = o.repeat(func() error {
+		l, err := o.lease()
+		if err != nil {
+			return err
+		}
+		defer l.end()
+		// An early refusal stops the sending.
+		sending, stop := context.WithCancel(o.ctx)
+		defer stop()
+		done := make(chan transferOutcome, 1)
+		err = o.encode(l.Endpoint, false, func(encoded []byte) error {
+			unsent = false
+			return l.conn.Upload(sending, encoded, body, func(r network.Reply) {
+				reply, err := o.decode(l.Endpoint, r)
+				if done <- (transferOutcome{reply: reply, err: err}); err != nil {
+					stop()
+				}
+			})
+		})
+		if unsent {
+			return err
+		}
+		if failure = err; err == nil {
+			got := <-done
+			reply, failure = got.reply, got.err
+		}
+		return nil // the body is spent
+	})
+	if err == nil {
+		err = failure
+	}
+	return reply, err
+}
+
+func (o *outgoing) download() (reply []byte, stream *Stream, err error) {
+	err = o.repeat(func() error {
+		l, err := o.lease()
+		if err != nil {
+			return err
+		}
+		done := make(chan transferOutcome, 1)
+		err = o.encode(l.Endpoint, true, func(encoded []byte) error {
+			return l.conn.Call(o.ctx, encoded, func(r network.Reply) { o.receiveStream(l.Endpoint, r, done) })
+		})
+		var got transferOutcome
+		if err == nil {
+			got = <-done
+			err = got.err
+		}
+		if err != nil {
+			l.end()
+			return err
+		}
+		reply, stream = got.reply, &Stream{ctx: o.ctx, body: got.body, lease: l}
+		return nil
+	})
+	return reply, stream, err
+}
+
+func (o *outgoing) receiveStream(e *Endpoint, r network.Reply, done chan<- transferOutcome) {
+	reply, err := o.decode(e, r)
+	if err == nil && r.Meta == nil {
+		err = Errorf(Invalid, "the reply came without its stream")
+	}
+	if err != nil {
+		done <- transferOutcome{err: err}
+		return
+	}
+	body := r.Body.Lend()
+	done <- transferOutcome{reply: reply, body: body}
+	body.Await()
+}
+
+// Stream is the body of a download, read straight from its connection. One that
+// is cut short ends in an *[Error], never in io.EOF.
+type Stream struct {
+	ctx     context.Context // of the Download, which covers reading
+	body    *network.Loan
+	lease   *lease
+	closing sync.Once
+}
+
+// Size is the stream's whole length.
+func (s *Stream) Size() int64 { return s.body.Size() }
+
+// Read implements io.Reader.
+func (s *Stream) Read(p []byte) (int, error) {
+	n, err := s.body.Read(p)
+	switch {
+	case err == nil || s.body.Left() == 0:
+		return n, err
+	case s.ctx.Err() != nil:
+		return n, contextError(s.ctx)
+	default:
+		return n, unavailable(err, true)
+	}
+}
+
+// WriteTo implements io.WriterTo.
+func (s *Stream) WriteTo(w io.Writer) (int64, error) { return buffer.Copy(w, s) }
+
+// Close ends the transfer, and its connection too unless all was read.
+func (s *Stream) Close() error {
+	s.closing.Do(func() {
+		if s.body.Left() > 0 {
+			s.lease.conn.Abort(errAbandoned)
+		}
+		_ = s.body.Close()
+		s.lease.end()
+	})
+	return nil
+}

@@ -1,0 +1,74 @@
+package lanes
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+
+	"github.com/xtaci/smux"
+
+	"github.com/blockd/blockd/internal/buffer"
+)
+
+// writePiece bounds the copy that a blocked write holds.
+const writePiece = 32 << 10
+
+// lane embeds the stream as a plain net.Conn, which hides its CloseWrite: smux
+// sends the same FIN for that as for Close, so a lane's end always means cancel.
+type lane struct {
+	net.Conn
+	id      uint32
+	session *Session
+	closing sync.Once
+}
+
+func (l *lane) Read(p []byte) (int, error) {
+	n, err := l.Conn.Read(p)
+	if n > 0 {
+		l.session.wire.consumed(l.id, n)
+		return n, nil // a failure to send the window's update shows again
+	}
+	return 0, l.explain(err)
+}
+
+// Write goes through a copy. A write that fails leaves its frame queued in smux,
+// still pointing at the slice, and the caller's slice will be reused.
+func (l *lane) Write(p []byte) (written int, err error) {
+	piece := buffer.Get(min(len(p), writePiece))
+	for written < len(p) {
+		n, err := l.Conn.Write(piece.B[:copy(piece.B, p[written:])])
+		written += n
+		if err != nil {
+			return written, l.explain(err) // and piece is never released
+		}
+	}
+	piece.Release()
+	return written, nil
+}
+
+func (l *lane) Close() error {
+	l.closing.Do(func() {
+		_ = l.Conn.Close() // it fails only if the session has
+		l.session.laneClosed(l.id)
+	})
+	return nil
+}
+
+// explain gives the session's cause in place of smux's, which can be io.EOF for a
+// socket that broke.
+func (l *lane) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, smux.ErrTimeout):
+		return os.ErrDeadlineExceeded
+	case l.session.Err() != nil:
+		return l.session.Err()
+	case errors.Is(err, io.ErrClosedPipe):
+		return net.ErrClosed
+	default:
+		return err
+	}
+}

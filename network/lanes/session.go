@@ -1,0 +1,211 @@
+// Package lanes carries many connections, lanes, over one, with smux version 2.
+// A lane has its own window, so a call can overtake a long transfer on the same
+// socket, and closing one leaves the others alone.
+//
+// It adds what smux leaves to its user: a bound on lanes, a window that the
+// receiver enforces, buffers that are charged to a meter, and timeouts.
+package lanes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/xtaci/smux"
+
+	"github.com/blockd/blockd/internal/clock"
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/protocol"
+)
+
+const (
+	// FirstByte starts a session, where a plain connection has 0.
+	FirstByte = version
+	// Max is how many lanes a session may have open.
+	Max = 256
+
+	maxUntrusted = 4
+	version      = 2
+	// window is what may be unread in one lane. It is also the most of one
+	// transfer that can stand in the socket ahead of a call.
+	window = 512 << 10
+	// sessionCost covers smux's goroutines and queues, and our read buffer.
+	sessionCost = 192 << 10
+	// drainTime lets lanes read what had arrived before the socket ended, which
+	// closing the session would discard.
+	drainTime = time.Second
+)
+
+// Session is one socket's lanes.
+type Session struct {
+	wire        *wire
+	mux         *smux.Session
+	idleTimeout time.Duration
+	ctx         context.Context
+	cancel      context.CancelCauseFunc
+	closed      context.Context
+	markClosed  context.CancelFunc
+	progress    clock.Stamp
+
+	mu      sync.Mutex
+	open    int
+	emptied chan struct{} // closed while no lane is open
+}
+
+// Client starts a session on a connection that this end dialled. The caller must
+// call [Session.Run].
+func Client(nc net.Conn, idleTimeout time.Duration) *Session {
+	return start(nc, idleTimeout, nil, true, smux.Client)
+}
+
+// Server starts a session on an accepted connection, and charges meter for all
+// that the peer makes it hold. The caller must call [Session.Run].
+func Server(nc net.Conn, idleTimeout time.Duration, meter network.Meter, trusted bool) *Session {
+	return start(nc, idleTimeout, meter, trusted, smux.Server)
+}
+
+func start(
+	nc net.Conn, idleTimeout time.Duration, meter network.Meter, trusted bool,
+	role func(io.ReadWriteCloser, *smux.Config) (*smux.Session, error),
+) *Session {
+	s := &Session{idleTimeout: idleTimeout, emptied: make(chan struct{})}
+	close(s.emptied)
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	s.closed, s.markClosed = context.WithCancel(context.Background())
+	s.progress.Touch()
+	s.wire = newWire(s, nc, meter)
+	s.wire.trusted.Store(trusted)
+	mux, err := role(s.wire, &smux.Config{
+		Version:           version,
+		KeepAliveDisabled: true, // each lane finds a dead peer by itself
+		MaxFrameSize:      32 << 10,
+		MaxStreamBuffer:   window,
+		// Above all windows together, or unread lanes would stall the rest.
+		MaxReceiveBuffer: (Max + 1) * window,
+	})
+	if err != nil {
+		panic(err) // the configuration is constant
+	}
+	s.mux = mux
+	return s
+}
+
+// Open starts a lane. That waits only for the socket, so if ctx ends while
+// nothing moves on it, the session ends too.
+func (s *Session) Open(ctx context.Context) (net.Conn, error) {
+	defer context.AfterFunc(ctx, func() {
+		if s.Quiet() > drainTime {
+			s.Abort(errors.New("the socket is stuck"))
+		}
+	})()
+	stream, err := s.mux.OpenStream()
+	if err != nil {
+		s.Abort(err)
+		return nil, s.Err()
+	}
+	return s.adopt(stream), nil
+}
+
+// Run passes each lane that the peer opens to accept, which must not block,
+// until the session ends. It returns why, once the socket is closed. An error
+// from accept ends the session, and so does a nil accept at the first lane.
+func (s *Session) Run(accept func(lane net.Conn) error) error {
+	s.Abort(s.acceptLanes(accept))
+	select {
+	case <-s.empty():
+	case <-time.After(drainTime):
+	}
+	_ = s.mux.Close()
+	s.markClosed()
+	s.wire.release()
+	return s.Err()
+}
+
+func (s *Session) acceptLanes(accept func(lane net.Conn) error) error {
+	for {
+		_ = s.mux.SetDeadline(time.Now().Add(s.idleTimeout))
+		stream, err := s.mux.AcceptStream()
+		switch {
+		case errors.Is(err, smux.ErrTimeout):
+			select {
+			case <-s.empty():
+				return network.ErrIdle
+			default:
+			}
+		case errors.Is(err, smux.ErrInvalidProtocol):
+			return fmt.Errorf("%w: not smux version %d", protocol.ErrMalformed, version)
+		case err != nil:
+			return err
+		case accept == nil:
+			return fmt.Errorf("%w: the server opened a lane", protocol.ErrMalformed)
+		default:
+			if err := accept(s.adopt(stream)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// Shutdown ends the session once its lanes are closed, lingering as
+// network.Conn.Shutdown does. It gives up when ctx ends.
+func (s *Session) Shutdown(ctx context.Context, linger time.Duration) {
+	defer s.Abort(network.ErrShutdown)
+	defer context.AfterFunc(ctx, func() { s.Abort(network.ErrShutdown) })()
+	select {
+	case <-s.empty():
+	case <-s.ctx.Done():
+		return
+	}
+	if half, ok := s.wire.Conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		select {
+		case <-s.ctx.Done():
+		case <-time.After(linger):
+		}
+	}
+}
+
+// Trust lets the peer open [Max] lanes, where before it could open only a few.
+func (s *Session) Trust() { s.wire.trusted.Store(true) }
+
+// Abort ends the session for the given cause, unless it has ended already.
+func (s *Session) Abort(cause error) {
+	s.cancel(&network.ClosedError{Cause: cause})
+	_ = s.wire.SetDeadline(time.Unix(1, 0))
+}
+
+// Err is nil while the session lives, and then a *network.ClosedError.
+func (s *Session) Err() error { return context.Cause(s.ctx) }
+
+// Closed ends a moment after the session, when lanes can read no more.
+func (s *Session) Closed() context.Context { return s.closed }
+
+// Quiet is the time since a byte last moved.
+func (s *Session) Quiet() time.Duration { return s.progress.Age() }
+
+func (s *Session) empty() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.emptied
+}
+
+func (s *Session) adopt(stream *smux.Stream) *lane {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open++; s.open == 1 {
+		s.emptied = make(chan struct{})
+	}
+	return &lane{Conn: stream, id: stream.ID(), session: s}
+}
+
+func (s *Session) laneClosed(id uint32) {
+	s.wire.forget(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open--; s.open == 0 {
+		close(s.emptied)
+	}
+}

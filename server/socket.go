@@ -1,0 +1,211 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/blockd/blockd/internal/budget"
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/auth"
+	"github.com/blockd/blockd/network/lanes"
+)
+
+// tlsCost covers the buffers that crypto/tls keeps for a connection.
+const tlsCost = 40 << 10
+
+var errNeverAuthenticated = errors.New("no lane authenticated in time")
+
+// socket is an accepted connection. After TLS, if any, its first byte tells
+// whether it carries one peer or a session of lanes with a peer on each.
+//
+// A peer comes into being only once it has authenticated, so nothing else has to
+// check for that.
+type socket struct {
+	server   *Server
+	handlers *Handlers
+	nc       net.Conn
+	accepted time.Time
+
+	// opening ends the handshakes; a peer or session outlives it.
+	opening     context.Context
+	stopOpening context.CancelCauseFunc
+	aborted     atomic.Bool
+	peer        atomic.Pointer[Peer]
+	session     atomic.Pointer[lanes.Session]
+}
+
+func newSocket(s *Server, nc net.Conn, handlers *Handlers) *socket {
+	k := &socket{server: s, handlers: handlers, nc: nc, accepted: time.Now()}
+	k.opening, k.stopOpening = context.WithCancelCause(s.accepting)
+	return k
+}
+
+func (k *socket) serve() {
+	defer k.stopOpening(nil)
+	defer k.nc.Close()
+	s := k.server
+	var memory *budget.Account
+	if s.config.Auth.TLS != nil {
+		memory = s.memory.Open(k)
+		defer memory.Close()
+		if memory.Take(k.opening, tlsCost) != nil {
+			return
+		}
+		defer memory.Give(tlsCost)
+	}
+
+	nc, certified, err := s.config.Auth.StartTLS(k.opening, k.nc)
+	var first byte
+	if err == nil {
+		first, nc, err = k.peek(nc)
+	}
+	if err == nil && first == lanes.FirstByte {
+		k.serveLanes(nc, certified)
+		return
+	}
+	var p *Peer
+	if err == nil {
+		p, err = k.admit(nc, certified)
+	}
+	if err != nil {
+		k.logRefusal(err)
+		return
+	}
+	if k.peer.Store(p); k.ended() {
+		p.conn.Abort(context.Cause(k.opening))
+	}
+	p.serve()
+}
+
+func (k *socket) peek(nc net.Conn) (byte, net.Conn, error) {
+	config := &k.server.config
+	patience := config.IdleTimeout
+	if config.Auth.Secrets != nil {
+		patience = min(patience, config.Auth.Timeout)
+	}
+	_ = nc.SetReadDeadline(time.Now().Add(patience))
+	unwatch := context.AfterFunc(k.opening, func() { _ = nc.SetReadDeadline(time.Unix(1, 0)) })
+	first, same, err := auth.Peek(nc)
+	switch {
+	case !unwatch():
+		return 0, nil, context.Cause(k.opening)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return 0, nil, network.ErrIdle
+	case err != nil:
+		return 0, nil, err
+	}
+	return first, same, nc.SetReadDeadline(time.Time{})
+}
+
+// admit authenticates a connection or lane. The caller must serve the peer.
+func (k *socket) admit(nc net.Conn, certified auth.Identity) (*Peer, error) {
+	s := k.server
+	secured, identity, err := s.config.Auth.Accept(k.opening, nc, certified)
+	if err != nil {
+		return nil, err
+	}
+	var p *Peer
+	if !s.enlist(func() {
+		p = newPeer(s, k.handlers, secured, identity)
+		s.peers[p] = struct{}{}
+	}) {
+		_ = secured.Close()
+		return nil, errStopping
+	}
+	return p, nil
+}
+
+func (k *socket) serveLanes(nc net.Conn, certified auth.Identity) {
+	s := k.server
+	memory := s.memory.Open(k)
+	defer memory.Close()
+	var trusted atomic.Bool
+	trusted.Store(s.config.Auth.Secrets == nil)
+	session := lanes.Server(nc, s.config.IdleTimeout, memory, trusted.Load())
+	if !s.enlist(func() { k.session.Store(session) }) || k.ended() {
+		session.Abort(errStopping)
+	}
+	distrust := func(cause error) {
+		if !trusted.Load() {
+			session.Abort(cause)
+		}
+	}
+	defer time.AfterFunc(s.config.Auth.Timeout, func() { distrust(errNeverAuthenticated) }).Stop()
+
+	var peers sync.WaitGroup
+	defer peers.Wait()
+	err := session.Run(func(lane net.Conn) error {
+		peers.Go(func() {
+			p, err := k.admit(lane, certified)
+			if err != nil {
+				k.logRefusal(err)
+				distrust(network.ErrShutdown)
+				return
+			}
+			trusted.Store(true)
+			session.Trust()
+			// A peer whose reading is held back would not notice by itself.
+			defer context.AfterFunc(session.Closed(), func() { p.conn.Abort(session.Err()) })()
+			p.serve()
+		})
+		return nil
+	})
+	s.logEnd(nc.RemoteAddr(), err)
+}
+
+func (k *socket) logRefusal(err error) {
+	if errors.Is(err, auth.ErrRefused) {
+		k.server.config.Logger.Warn("authentication failed", "peer", k.nc.RemoteAddr(), "cause", err)
+		return
+	}
+	if errors.Is(err, io.EOF) || k.server.accepting.Err() != nil {
+		err = fmt.Errorf("%w before its first request", network.ErrPeerClosed)
+	}
+	k.server.logEnd(k.nc.RemoteAddr(), err)
+}
+
+func (s *Server) logEnd(peer net.Addr, err error) {
+	level := slog.LevelWarn
+	if network.IsRoutine(err) {
+		level = slog.LevelDebug
+	}
+	if closed, ok := errors.AsType[*network.ClosedError](err); ok {
+		err = closed.Cause
+	}
+	s.config.Logger.Log(context.Background(), level, "connection closed", "peer", peer, "cause", err)
+}
+
+func (k *socket) abort(cause error) {
+	k.stopOpening(cause)
+	k.aborted.Store(true)
+	if p := k.peer.Load(); p != nil {
+		p.conn.Abort(cause)
+	}
+	if session := k.session.Load(); session != nil {
+		session.Abort(cause)
+	}
+}
+
+func (k *socket) ended() bool { return k.aborted.Load() }
+
+// Quiet implements budget.Holder.
+func (k *socket) Quiet() time.Duration {
+	if p := k.peer.Load(); p != nil {
+		return p.conn.Quiet()
+	}
+	if session := k.session.Load(); session != nil {
+		return session.Quiet()
+	}
+	return time.Since(k.accepted)
+}
+
+// Evict implements budget.Holder.
+func (k *socket) Evict() { k.abort(errEvicted) }
