@@ -65,7 +65,8 @@ func mountFaulty(t *testing.T) *faultyDisk {
 		}
 		serving.Wait()
 	})
-	must(t, server.WaitMount())
+	// The mount is ready. WaitMount would open a file on it that a daemon starting
+	// meanwhile could inherit, and so keep it busy.
 	return d
 }
 
