@@ -12,7 +12,7 @@ import (
 const (
 	shardCount = 64
 	// outputOverhead covers an output's struct and its slot in a map.
-	outputOverhead = 256
+	outputOverhead = 320
 	// An output may be evicted for a newcomer once it has been unused for stale,
 	// and goes by itself after forgotten.
 	stale     = 30 * time.Second
@@ -91,9 +91,10 @@ func (c *Cache) evict(s *shard, key outputKey) {
 
 // reservation is the memory of an output that is being loaded.
 type reservation struct {
-	cache *Cache
-	key   outputKey
-	taken int64
+	cache      *Cache
+	key        outputKey
+	taken      int64
+	forOffsets int64 // the part of that
 }
 
 // take reserves memory for an output, and reports whether its offsets fit too.
@@ -104,7 +105,7 @@ func (r *reservation) take(output, offsets int64) bool {
 	offsets += offsets / 8 // what the allocator may round up
 	for _, lastChance := range []bool{false, true} {
 		if offsets <= c.limit/4 && c.takeBelow(output+offsets, c.limit-c.limit/8) {
-			r.taken = output + offsets
+			r.taken, r.forOffsets = output+offsets, offsets
 			return true
 		}
 		if !lastChance {
@@ -115,6 +116,12 @@ func (r *reservation) take(output, offsets int64) bool {
 		r.taken = output
 	}
 	return false
+}
+
+// shrink gives back what the offsets turned out not to need.
+func (r *reservation) shrink(offsets int64) {
+	r.cache.used.Add(offsets - r.forOffsets)
+	r.taken, r.forOffsets = r.taken+offsets-r.forOffsets, offsets
 }
 
 func (c *Cache) takeBelow(size, ceiling int64) bool {

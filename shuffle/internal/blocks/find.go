@@ -63,6 +63,7 @@ func (c *Cache) fill(caller disk.Caller, e *executors.Executor, key outputKey) (
 	}
 	if o.offsets != nil {
 		o.index.Rest(caller)
+		memory.shrink(o.offsets.Trim())
 	}
 	o.cost = memory.taken
 	c.put(key, o)

@@ -25,7 +25,7 @@ const (
 type output struct {
 	data, index *disk.File // data is nil if the output is empty and has no file
 	// offsets is nil if the cache had no room, and then the index is read for each block.
-	offsets    []int64
+	offsets    *layout.Offsets
 	partitions int64
 	cost       int64
 	settledAt  time.Time
@@ -58,8 +58,8 @@ func load(caller disk.Caller, e *executors.Executor, key outputKey, memory *rese
 
 	o := &output{data: data, index: index, partitions: index.Size()/layout.EntrySize - 1}
 	if data != nil && !data.Linked() && !index.Linked() &&
-		memory.take(outputOverhead+data.Footprint()+index.Footprint(), index.Size()) {
-		o.offsets = make([]int64, o.partitions+1)
+		memory.take(outputOverhead+data.Footprint()+index.Footprint(), layout.OffsetsFootprint(index.Size(), data.Size())) {
+		o.offsets = layout.NewOffsets(index.Size(), data.Size())
 	}
 	last, err := layout.ScanIndex(disk.Bound{File: index, Caller: caller}, index.Size(), o.offsets)
 	switch {
@@ -93,6 +93,8 @@ func (o *output) check(caller disk.Caller, since time.Time) error {
 	if !o.dataChecked.Time().Before(since) {
 		return nil
 	}
+	// Later than since, so this check also answers requests that have queued meanwhile.
+	now := clock.Now()
 	if err := o.data.Check(caller); err != nil {
 		return err
 	}
@@ -100,9 +102,9 @@ func (o *output) check(caller disk.Caller, since time.Time) error {
 		if err := o.index.CheckPath(caller); err != nil {
 			return err
 		}
-		o.indexChecked.Set(since)
+		o.indexChecked.Set(now)
 	}
-	o.dataChecked.Set(since)
+	o.dataChecked.Set(now)
 	return nil
 }
 
@@ -116,7 +118,8 @@ func (o *output) span(caller disk.Caller, start, end int64) (Range, error) {
 	case o.data == nil:
 		return Range{}, nil
 	case o.offsets != nil:
-		return Range{File: o.data, Offset: o.offsets[start], Size: o.offsets[end] - o.offsets[start]}, nil
+		from, to := o.offsets.Between(start, end)
+		return Range{File: o.data, Offset: from, Size: to - from}, nil
 	}
 	index := disk.Bound{File: o.index, Caller: caller}
 	from, err := layout.ReadEntry(index, start)

@@ -2,8 +2,6 @@ package blocks
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/blockd/blockd/shuffle/internal/disk"
@@ -15,8 +13,8 @@ import (
 // data file takes its checksum file along, which Spark forgets to name. If any
 // name is not a block file's, nothing is deleted.
 func (c *Cache) Remove(caller disk.Caller, e *executors.Executor, names []string) (removed int, err error) {
-	if at := slices.IndexFunc(names, func(name string) bool { return !layout.IsBlockFile(name) }); at >= 0 {
-		return 0, fmt.Errorf("%.200q is not the name of a block file", names[at])
+	if err := layout.CheckBlockFiles(names); err != nil {
+		return 0, err
 	}
 	// One file that will not go must not keep the others.
 	var firstErr error

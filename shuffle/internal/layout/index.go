@@ -13,8 +13,8 @@ const EntrySize = 8
 
 // ScanIndex checks a whole index of size bytes in constant memory, and returns
 // its last offset, which must be the data file's size. If offsets is not nil it
-// has room for the index, and is filled.
-func ScanIndex(index io.ReaderAt, size int64, offsets []int64) (last int64, err error) {
+// is filled.
+func ScanIndex(index io.ReaderAt, size int64, offsets *Offsets) (last int64, err error) {
 	if size < EntrySize || size%EntrySize != 0 {
 		return 0, fmt.Errorf("the index is damaged: %d bytes are not a list of offsets", size)
 	}
@@ -34,7 +34,7 @@ func ScanIndex(index io.ReaderAt, size int64, offsets []int64) (last int64, err 
 				return 0, fmt.Errorf("the index is damaged: offset %d follows %d", offset, last)
 			}
 			if last = offset; offsets != nil {
-				offsets[at/EntrySize] = offset
+				offsets.add(offset)
 			}
 		}
 	}

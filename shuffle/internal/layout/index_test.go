@@ -20,13 +20,31 @@ func checkScan(t rapid.TB, index []byte) {
 		t.Fatal(err)
 	}
 	sound := len(want) > 0 && len(index)%layout.EntrySize == 0 && want[0] == 0 && slices.IsSorted(want)
-	for _, offsets := range [][]int64{nil, make([]int64, len(want))} {
+	for _, offsets := range []*layout.Offsets{nil, {}} {
 		last, err := layout.ScanIndex(bytes.NewReader(index), int64(len(index)), offsets)
 		if (err == nil) != sound {
 			t.Fatalf("sound is %t, but the scan says %v", sound, err)
 		}
-		if sound && (last != want[len(want)-1] || offsets != nil && !slices.Equal(offsets, want)) {
-			t.Fatalf("the scan ends at %d, and has the wrong offsets", last)
+		if sound && last != want[len(want)-1] {
+			t.Fatalf("the scan ends at %d", last)
+		}
+		if sound && offsets != nil {
+			checkOffsets(t, offsets, want)
+		}
+	}
+}
+
+func checkOffsets(t rapid.TB, offsets *layout.Offsets, want []int64) {
+	// The allocator rounds up, and a slice that grew has room to spare.
+	bound := layout.OffsetsFootprint(int64(len(want))*layout.EntrySize, want[len(want)-1])
+	if kept := offsets.Trim(); kept > 2*bound {
+		t.Fatalf("%d bytes are kept, against a bound of %d", kept, bound)
+	}
+	for start := range want {
+		for _, end := range []int{start, min(start+1, len(want)-1), len(want) - 1} {
+			if from, to := offsets.Between(int64(start), int64(end)); from != want[start] || to != want[end] {
+				t.Fatalf("between %d and %d: got %d and %d, want %d and %d", start, end, from, to, want[start], want[end])
+			}
 		}
 	}
 }

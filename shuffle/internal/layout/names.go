@@ -49,6 +49,16 @@ func IsBlockFile(name string) bool {
 	return mapFileName.MatchString(name) || rddFileName.MatchString(name)
 }
 
+// CheckBlockFiles fails unless every name is a block file's.
+func CheckBlockFiles(names []string) error {
+	for _, name := range names {
+		if !IsBlockFile(name) {
+			return fmt.Errorf("%.200q is not the name of a block file", name)
+		}
+	}
+	return nil
+}
+
 // Place returns which of an executor's directories holds a file, and the path
 // below that directory.
 func Place(name string, dirs, subDirs int) (dir int, path string) {
