@@ -12,7 +12,7 @@ const (
 	leanBatchSize = 32 << 10 // when memory is short
 	// copyLimit is the largest body that is cheaper to read into the batch than
 	// to send by itself.
-	copyLimit = 8 << 10
+	copyLimit = 16 << 10
 )
 
 // Batch writes replies to chunk and stream requests, in the order given. Small
@@ -26,7 +26,6 @@ type Batch struct {
 	conn     *Conn
 	head     []byte         // of the message being added
 	gathered *buffer.Buffer // borrowed from the first message until Flush
-	corked   bool           // the end of a large body may still be held back by the kernel
 }
 
 // NewBatch returns an empty batch.
@@ -122,10 +121,10 @@ func (b *Batch) borrow() error {
 
 func (b *Batch) writeGathered() error {
 	gathered := b.gathered.B
-	if len(gathered) == 0 && !b.corked {
+	if len(gathered) == 0 {
 		return nil
 	}
-	b.gathered.B, b.corked = gathered[:0], false
+	b.gathered.B = gathered[:0]
 	if err := b.conn.out.takeTurn(); err != nil {
 		return err
 	}
@@ -148,7 +147,6 @@ func (b *Batch) writeLarge(body *Body) error {
 	if err := socket.sendfile(lead, body); err != nil {
 		return err
 	}
-	b.corked = socket.corked
 	if body.bytes != nil {
 		return socket.write(body.bytes)
 	}

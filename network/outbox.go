@@ -92,7 +92,8 @@ func (o *outbox) writeDirectly() bool {
 	}
 	q := o.queue
 	o.queue = queue{}
-	rest := q.bytes.B[o.conn.socket.tryWrite(q.bytes.B):]
+	written, _ := o.conn.socket.writeRaw(q.bytes.B, false) // an error shows again below
+	rest := q.bytes.B[written:]
 	if len(rest) == 0 {
 		o.free(q)
 		o.endTurn()

@@ -6,15 +6,13 @@ import (
 )
 
 // writeSlice bounds one write, so that a long one shows as progress.
-const writeSlice = 256 << 10
+const writeSlice = 64 << 10
 
 // socket is the output side of the connection. Writing needs the outbox's turn.
 type socket struct {
 	net.Conn
 	conn *Conn
 	raw  syscall.RawConn // nil unless the connection is plain TCP
-	// corked is set from a sendfile until the next plain write, which may be empty.
-	corked bool
 	platformSocket
 }
 
@@ -22,10 +20,15 @@ func (s *socket) init(c *Conn, nc net.Conn) {
 	s.Conn, s.conn = nc, c
 	if tcp, ok := nc.(*net.TCPConn); ok {
 		s.raw, _ = tcp.SyscallConn() // without it, bodies are copied
+		s.tune()
 	}
 }
 
 func (s *socket) write(p []byte) error {
+	if s.raw != nil && writesRaw {
+		_, err := s.writeRaw(p, true)
+		return err
+	}
 	for len(p) > 0 {
 		n, err := s.Write(p[:min(len(p), writeSlice)])
 		if err != nil {
@@ -35,7 +38,6 @@ func (s *socket) write(p []byte) error {
 		s.conn.progress.Touch()
 		p = p[n:]
 	}
-	s.cork(false)
 	return nil
 }
 

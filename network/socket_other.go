@@ -4,6 +4,8 @@ package network
 
 import "time"
 
+const writesRaw = false
+
 type platformSocket struct{}
 
 // sendfile writes lead, and leaves the whole body to be copied.
@@ -11,6 +13,6 @@ func (s *socket) sendfile(lead []byte, _ *Body) error { return s.write(lead) }
 
 func (s *socket) sinceDelivery() (time.Duration, bool) { return 0, false }
 
-func (s *socket) cork(bool) {}
+func (s *socket) tune() {}
 
-func (s *socket) tryWrite([]byte) int { return 0 }
+func (s *socket) writeRaw([]byte, bool) (int, error) { return 0, nil }
