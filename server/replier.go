@@ -18,6 +18,7 @@ const longestGather = 25 * time.Millisecond
 type replier struct {
 	peer    *Peer
 	current *openStream // the last one asked for, which is nearly always the next
+	shift   shift
 
 	mu       sync.Mutex // shared with the timer; never held while a handler runs
 	batch    *network.Batch
@@ -47,6 +48,7 @@ func (r *replier) answer(a *ask) {
 	case stream != nil && (index < 0 || index >= stream.Chunks):
 		err = fmt.Errorf("stream %d has %d chunks, and no chunk %d", chunk.Stream, stream.Chunks, index)
 	case stream != nil:
+		r.workFor(stream.Tenant)
 		body, err = stream.Chunk(p.conn.Context(), ChunkRequest{Index: index, AsStream: a.isStream, Received: a.received})
 		if stream.markAnswered(index) {
 			r.current = nil
@@ -62,6 +64,26 @@ func (r *replier) answer(a *ask) {
 		err = fmt.Errorf("no stream is named %.200q", a.name)
 	}
 	r.send(a, body, err)
+}
+
+// workFor ends a shift that is over, and waits for the next.
+func (r *replier) workFor(tenant string) {
+	if sh := &r.shift; sh.tenant != nil {
+		if sh.name == tenant && time.Since(sh.began) < slice {
+			return
+		}
+		if sh.rationed {
+			r.flush() // writing is work too, and the wait may be long
+		}
+		r.endShift()
+	}
+	r.peer.server.scheduler.begin(r.peer.conn.Context(), &r.shift, tenant)
+}
+
+func (r *replier) endShift() {
+	if r.shift.tenant != nil {
+		r.peer.server.scheduler.end(&r.shift)
+	}
 }
 
 func (r *replier) find(id int64) *openStream {

@@ -123,6 +123,7 @@ func (r *responder) run(spare []ask) {
 			return
 		default:
 			r.replies.flush()
+			r.replies.endShift()
 			flushed = true
 		}
 		spare = asks[:0]

@@ -26,8 +26,9 @@ var errStopping = fmt.Errorf("%w: %w", network.ErrShutdown, ErrStopped)
 
 // Server serves any number of listeners.
 type Server struct {
-	config Config
-	memory *budget.Pool
+	config    Config
+	memory    *budget.Pool
+	scheduler *scheduler
 
 	accepting     context.Context // ends when the server begins to stop
 	stopAccepting context.CancelFunc
@@ -46,11 +47,12 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{
-		config:  config,
-		memory:  budget.New(config.Memory),
-		seats:   make(chan struct{}, config.MaxConnections),
-		sockets: map[*socket]struct{}{},
-		peers:   map[*Peer]struct{}{},
+		config:    config,
+		memory:    budget.New(config.Memory),
+		scheduler: newScheduler(),
+		seats:     make(chan struct{}, config.MaxConnections),
+		sockets:   map[*socket]struct{}{},
+		peers:     map[*Peer]struct{}{},
 	}
 	s.accepting, s.stopAccepting = context.WithCancel(context.Background())
 	return s, nil
@@ -112,7 +114,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 func (s *Server) Close() {
 	peers, sockets := s.stop()
 	for _, p := range peers {
-		p.conn.Abort(errStopping)
+		p.endpoint.Abort(errStopping)
 	}
 	for _, socket := range sockets {
 		socket.abort(errStopping)

@@ -19,6 +19,9 @@ type Stream struct {
 	// Chunk returns one of them. A connection's calls come one at a time, in the
 	// order of its requests, and a body is done with before the next call.
 	Chunk func(ctx context.Context, request ChunkRequest) (network.Body, error)
+	// Tenant is who the chunks are for, such as an application. Tenants share the
+	// processors equally, so that one with many connections cannot slow the rest.
+	Tenant string
 	// Footprint is the memory that the stream keeps alive, in bytes.
 	Footprint int64
 	// Close is called once: when every chunk has been answered, when the

@@ -20,8 +20,6 @@ import (
 const (
 	readAheadBlocks = 64
 	readAheadBytes  = 8 << 20
-	// probeEvery is how many blocks pass between looks for a cold one.
-	probeEvery = 16
 )
 
 func (c exchange) fetchShuffleBlocks(m *blockmsg.FetchShuffleBlocks) (blockmsg.Message, error) {
@@ -49,7 +47,7 @@ func (c exchange) openStream(app, execID string, list blockList) (blockmsg.Messa
 	const streamSize = 256
 	s := &stream{cache: c.Blocks, executor: e, caller: c.caller(e), list: list}
 	id, err := c.request.Peer.OpenStream(c.ctx, server.Stream{
-		Chunks: list.count(), Chunk: s.chunk, Footprint: streamSize + list.footprint(),
+		Chunks: list.count(), Chunk: s.chunk, Tenant: e.App, Footprint: streamSize + list.footprint(),
 	})
 	return &blockmsg.StreamHandle{StreamID: id, NumChunks: int32(list.count())}, err
 }
@@ -84,8 +82,8 @@ func (s *stream) chunk(_ context.Context, request server.ChunkRequest) (network.
 }
 
 func (s *stream) readAhead(index int, block blocks.Range, since time.Time) {
-	s.nextProbe = index + probeEvery
 	end := min(index+readAheadBlocks, s.list.count())
+	s.nextProbe = min(end, index+int(readAheadBytes/block.Size))
 	if index+1 == end || !block.File.Cold(block.Offset) {
 		return
 	}
