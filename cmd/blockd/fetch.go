@@ -4,28 +4,22 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
-	"net"
 	"os"
 	"path/filepath"
-	"sync"
-	"time"
 
 	"github.com/google/renameio/v2"
 
-	"github.com/blockd/blockd/client"
 	"github.com/blockd/blockd/shuffle"
 )
 
 type fetchCommand struct {
-	Server   address       `default:"127.0.0.1:7337" placeholder:"ADDR" help:"blockd or Spark's shuffle service (${default})."`
-	App      string        `default:"default" placeholder:"ID" help:"Application id (${default})."`
-	Exec     string        `required:"" placeholder:"ID" help:"Id of the executor that wrote the blocks."`
-	Out      string        `placeholder:"DIR" help:"Write each block to a file here, not to standard output."`
-	RetryFor time.Duration `default:"15s" placeholder:"DURATION" help:"How long to keep trying after a connection breaks (${default})."`
-	Blocks   []blockID     `arg:"" name:"block-id" help:"shuffle_<shuffle>_<map>_<reduce>, shuffle_<shuffle>_<map>_<start>_<end> or rdd_<rdd>_<partition>."`
+	connection
+
+	Exec   string    `required:"" placeholder:"ID" help:"Id of the executor that wrote the blocks."`
+	Out    string    `placeholder:"DIR" help:"Write each block to a file here, not to standard output."`
+	Blocks []blockID `arg:"" name:"block-id" help:"shuffle_<shuffle>_<map>_<reduce>, shuffle_<shuffle>_<map>_<start>_<end> or rdd_<rdd>_<partition>."`
 }
 
 func (fetchCommand) Help() string {
@@ -36,38 +30,16 @@ func (fetchCommand) Help() string {
 }
 
 func (c *fetchCommand) Run(ctx context.Context) error {
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	if c.RetryFor == 0 {
-		c.RetryFor = -1
-	}
-	blocks := shuffle.NewClient(shuffle.Config{
-		App: c.App, RetryFor: c.RetryFor, Transport: client.Config{Dial: dialOrGiveUp(giveUp)},
-	})
-	defer blocks.Close()
-
 	request := shuffle.Request{Executor: shuffle.Executor{Addr: string(c.Server), ID: c.Exec}, AsStreams: true}
 	for _, id := range c.Blocks {
 		request.Blocks = append(request.Blocks, shuffle.BlockID(id))
 	}
-	if c.Out == "" {
-		return toStdout(blocks.Fetch(ctx, request))
-	}
-	return toFiles(c.Out, blocks.Fetch(ctx, request))
-}
-
-// dialOrGiveUp spares a person who mistyped the address the wait for a restart.
-func dialOrGiveUp(giveUp context.CancelCauseFunc) func(context.Context, string) (net.Conn, error) {
-	var first sync.Once
-	return func(ctx context.Context, addr string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-		first.Do(func() {
-			if err != nil {
-				giveUp(fmt.Errorf("cannot connect (%w): check --server, and that the service is running", err))
-			}
-		})
-		return conn, err
-	}
+	return c.withClient(ctx, func(ctx context.Context, blocks *shuffle.Client) error {
+		if c.Out == "" {
+			return toStdout(blocks.Fetch(ctx, request))
+		}
+		return toFiles(c.Out, blocks.Fetch(ctx, request))
+	})
 }
 
 // toStdout stops at the first failure, since a reader could not see a gap.
