@@ -51,14 +51,15 @@ linters:
       rules:
         helpers:
           list-mode: strict
-          files: ["**/internal/{budget,buffer,clock,quietlog}/*.go", "!$test"]
-          allow: [$gostd, golang.org/x]
+          files: ["**/internal/{backoff,budget,buffer,clock,quietlog,squeeze}/*.go", "!$test"]
+          allow: [$gostd, golang.org/x, github.com/klauspost/compress/zstd]
         protocol:
           list-mode: strict
           files: ["**/protocol/**/*.go", "**/protocol/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/RoaringBitmap/roaring
+            - google.golang.org/protobuf
             - github.com/blockd/blockd/protocol
           deny:
             - {pkg: net, desc: the codec knows no sockets}
@@ -69,10 +70,14 @@ linters:
           allow: &transport
             - $gostd
             - golang.org/x
+            - google.golang.org/protobuf/proto
+            - github.com/xtaci/smux
+            - github.com/blockd/blockd/internal/backoff
             - github.com/blockd/blockd/internal/budget
             - github.com/blockd/blockd/internal/buffer
             - github.com/blockd/blockd/internal/clock
             - github.com/blockd/blockd/internal/quietlog
+            - github.com/blockd/blockd/internal/squeeze
             - github.com/blockd/blockd/protocol
             - github.com/blockd/blockd/network
         server-and-client:

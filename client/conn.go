@@ -47,7 +47,7 @@ func (c *Conn) Discard() {
 	}
 }
 
-var errAbandoned = errors.New("its transfer was abandoned")
+var errAbandoned = fmt.Errorf("%w: its transfer was abandoned", network.ErrShutdown)
 
 // Call sends an RPC and waits for its reply. Giving up on it closes the
 // connection, as the call may have opened a stream that nobody will read.

@@ -198,5 +198,5 @@ func (p *pool) hangUp(ctx context.Context, h *host, endpoint *call.Endpoint) {
 	if shared {
 		endpoint.Conn().Shutdown(ctx, hangUpPatience)
 	}
-	endpoint.Conn().Abort(ErrClosed)
+	endpoint.Abort(ErrClosed)
 }

@@ -30,8 +30,9 @@ type Conn struct {
 	ctx    context.Context // its cause is the connection's ClosedError
 	cancel context.CancelCauseFunc
 
-	progress clock.Stamp
-	lastRPC  atomic.Int64
+	progress  clock.Stamp
+	lastRPC   atomic.Int64
+	transfers atomic.Bool
 	// These two tell whether a reply can expect company on its way out.
 	unanswered atomic.Int32
 	backlog    atomic.Bool    // more input had arrived behind the last RPC
@@ -123,6 +124,16 @@ func (c *Conn) Err() error {
 
 // Config returns the settings in force, which must not be changed.
 func (c *Conn) Config() *Config { return &c.config }
+
+// CarriesTransfers reports whether chunks, a stream or an upload have been asked
+// for or sent, by either end. Their readers may hold up the connection at will.
+func (c *Conn) CarriesTransfers() bool { return c.transfers.Load() }
+
+func (c *Conn) noteTransfer() {
+	if !c.transfers.Load() { // cheaper than a store, for each chunk
+		c.transfers.Store(true)
+	}
+}
 
 // RemoteAddr is the peer's address.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }

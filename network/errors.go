@@ -2,6 +2,7 @@ package network
 
 import (
 	"errors"
+	"io"
 	"net"
 	"slices"
 	"strconv"
@@ -35,7 +36,7 @@ func (e *ClosedError) Unwrap() []error { return []error{net.ErrClosed, e.Cause} 
 
 // IsRoutine reports whether a connection's end needs nobody's attention.
 func IsRoutine(err error) bool {
-	return isAny(err, ErrPeerClosed, ErrShutdown, ErrIdle, syscall.ECONNRESET, syscall.EPIPE)
+	return isAny(err, ErrPeerClosed, ErrShutdown, ErrIdle, syscall.ECONNRESET, syscall.EPIPE, io.ErrClosedPipe)
 }
 
 // IsTransient reports whether err is the end of a connection, such that a new

@@ -40,7 +40,9 @@ func (c *Conn) Respond(id int64, body []byte) error {
 // when that has left. Only blockd understands it. After a *[BodyError] the RPC
 // still awaits its answer.
 func (c *Conn) RespondWithStream(id int64, meta []byte, body Body) error {
+	c.noteTransfer()
 	batch := c.NewBatch()
+	defer func() { _ = batch.Flush() }() // returns the buffer if the body's reader panics
 	err := cmp.Or(batch.Stream(protocol.ReplyName(id, meta), body), batch.Flush())
 	if err == nil {
 		c.unanswered.Add(-1)

@@ -103,6 +103,7 @@ func (c *Conn) dispatchRequest(kind protocol.Type, head []byte, handler Handler)
 	case protocol.TypeChunkFetchRequest:
 		var m protocol.ChunkFetchRequest
 		if err = m.Parse(head); err == nil {
+			c.noteTransfer()
 			err = handler.ChunkFetch(m.Chunk)
 		}
 	case protocol.TypeRPCRequest:
@@ -115,6 +116,7 @@ func (c *Conn) dispatchRequest(kind protocol.Type, head []byte, handler Handler)
 	case protocol.TypeStreamRequest:
 		var m protocol.StreamRequest
 		if err = m.Parse(head); err == nil {
+			c.noteTransfer()
 			err = handler.Stream(m.Name)
 		}
 	case protocol.TypeOneWayMessage:
@@ -126,6 +128,7 @@ func (c *Conn) dispatchRequest(kind protocol.Type, head []byte, handler Handler)
 		var m protocol.UploadStream
 		if err = m.Parse(head); err == nil {
 			c.unanswered.Add(1)
+			c.noteTransfer()
 			// Reading the body overwrites the buffer that holds the head.
 			err = handler.Upload(m.ID, bytes.Clone(m.Meta), c.intercept(m.BodySize))
 		}
@@ -185,6 +188,7 @@ func (c *Conn) dispatchReply(kind protocol.Type, head []byte) (err error) {
 // out of order would otherwise pass one stream's bytes off as another's.
 func (c *Conn) deliverStream(m protocol.StreamResponse) error {
 	if id, meta, ok := protocol.ParseReplyName(m.Name); ok {
+		c.noteTransfer()
 		c.deliver(c.pending.claimRPC(id), Reply{ID: id, Meta: meta, Body: c.intercept(m.BodySize)})
 		return nil
 	}

@@ -59,6 +59,7 @@ func (c *Conn) FetchChunks(ctx context.Context, first protocol.ChunkID, count in
 	if count < 1 || int64(first.Index)+int64(count)-1 > math.MaxInt32 {
 		return fmt.Errorf("cannot fetch %d chunks from index %d", count, first.Index)
 	}
+	c.noteTransfer()
 	heads := buffer.Get(count * len(headScratch{}))
 	defer heads.Release()
 	heads.B = heads.B[:0]
@@ -75,6 +76,7 @@ func (c *Conn) RequestStream(ctx context.Context, name string, consumer Consumer
 	if _, _, taken := protocol.ParseReplyName(name); taken {
 		return fmt.Errorf("stream %.100q cannot be asked for: names like it are those of replies", name)
 	}
+	c.noteTransfer()
 	head := protocol.StreamRequest{Name: name}.Append(nil)
 	return c.out.enqueue(ctx, head, nil, c.pending.empty(), func() error { return c.pending.addStream(ctx, name, consumer) })
 }
@@ -94,6 +96,7 @@ func (c *Conn) Upload(ctx context.Context, meta []byte, body Body, consumer Cons
 	abort := func() { c.Abort(context.Cause(ctx)) }
 	unwatch := context.AfterFunc(ctx, abort)
 
+	c.noteTransfer()
 	batch := c.NewBatch()
 	batch.head = protocol.UploadStream{ID: id, Meta: meta, BodySize: body.size}.Append(nil)
 	err := errors.Join(batch.add(&body), batch.Flush())

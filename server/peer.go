@@ -141,4 +141,4 @@ var errEvicted = errors.New("it held memory that other connections were waiting 
 type holder struct{ peer *Peer }
 
 func (h holder) Quiet() time.Duration { return h.peer.conn.Quiet() }
-func (h holder) Evict()               { h.peer.conn.Abort(errEvicted) }
+func (h holder) Evict()               { h.peer.endpoint.Abort(errEvicted) }

@@ -187,7 +187,7 @@ func (k *socket) abort(cause error) {
 	k.stopOpening(cause)
 	k.aborted.Store(true)
 	if p := k.peer.Load(); p != nil {
-		p.conn.Abort(cause)
+		p.endpoint.Abort(cause)
 	}
 	if session := k.session.Load(); session != nil {
 		session.Abort(cause)

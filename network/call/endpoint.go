@@ -2,6 +2,7 @@ package call
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"sync"
@@ -58,6 +59,10 @@ type Endpoint struct {
 	async  *semaphore.Weighted
 	work   sync.WaitGroup // calls being answered, and retries of asynchronous ones
 
+	// The sender of a one-way call may hang up at once, so those outlive the connection.
+	oneWays    context.Context
+	endOneWays context.CancelFunc
+
 	terms    atomic.Pointer[terms] // nil until a handshake has ended
 	greeting greeting
 	liveness liveness
@@ -69,7 +74,16 @@ func NewEndpoint(conn *network.Conn, setup Setup) *Endpoint {
 	setup.PingInterval = cmp.Or(setup.PingInterval, 10*time.Second)
 	setup.MinVersion = max(setup.MinVersion, oldestVersion)
 	async := cmp.Or(max(setup.MaxAsync, 0), 1024)
-	return &Endpoint{conn: conn, config: setup, async: semaphore.NewWeighted(int64(async))}
+	e := &Endpoint{conn: conn, config: setup, async: semaphore.NewWeighted(int64(async))}
+	e.oneWays, e.endOneWays = context.WithCancel(context.Background())
+	return e
+}
+
+// Abort is [network.Conn.Abort] that also cancels the one-way calls received.
+// Otherwise those have until an idle timeout after the connection's end.
+func (e *Endpoint) Abort(cause error) {
+	e.conn.Abort(cause)
+	e.endOneWays()
 }
 
 // Conn is the connection.
@@ -91,7 +105,10 @@ func (e *Endpoint) Run(others network.Handler) error {
 	e.emit(Connected, nil)
 	err := e.conn.Run(router{others, e})
 	e.liveness.stop()
+	grace := time.AfterFunc(e.conn.Config().IdleTimeout, e.endOneWays)
 	e.work.Wait()
+	grace.Stop()
+	e.endOneWays()
 	if e.config.Settle != nil {
 		e.config.Settle()
 	}

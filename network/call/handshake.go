@@ -32,7 +32,7 @@ type greeting struct {
 // maxMessage leaves room for the envelope in the largest frame that this end reads.
 func (e *Endpoint) maxMessage() int {
 	limits := e.conn.Config()
-	return int(min(limits.MaxRequestSize, limits.MaxReplySize, math.MaxInt32)) - envelope.MaxOverhead
+	return max(0, int(min(limits.MaxRequestSize, limits.MaxReplySize, math.MaxInt32))-envelope.MaxOverhead)
 }
 
 func (e *Endpoint) hello() *envelope.Hello {

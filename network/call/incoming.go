@@ -102,7 +102,6 @@ func (e *Endpoint) receiveControl(r request, body []byte) error {
 
 // receiveUpload holds up the reader until the body has been read or given up.
 func (e *Endpoint) receiveUpload(id int64, meta []byte, payload *network.Payload) error {
-	e.liveness.carriedBody.Store(true)
 	in := &incoming{request: request{id: id}, endpoint: e, size: int64(len(meta))}
 	if err := e.conn.Config().Meter.Take(e.conn.Context(), callCost+in.size); err != nil {
 		return err
@@ -142,7 +141,6 @@ func (in *incoming) admit(encoded []byte, kind shape) (refusal *Error) {
 			return Errorf(Invalid, "only a call with a reply and no body can ask for a stream")
 		}
 		kind = download
-		e.liveness.carriedBody.Store(true)
 	}
 	if in.handler, refusal = e.config.Services.route(e, &in.call, kind); refusal != nil {
 		return refusal
@@ -174,6 +172,9 @@ func (a *answers) add(in *incoming) *Error {
 	a.bytes += in.size
 
 	in.ctx = handlerContext{e.conn.Context(), in}
+	if in.oneWay && in.handler.pool != nil {
+		in.ctx.Context = e.oneWays
+	}
 	cancellable := in.handler.pool != nil && !in.oneWay
 	switch {
 	case in.call.Timeout > 0:
@@ -264,7 +265,9 @@ func (in *incoming) finish(reply []byte, failure error) {
 	e.work.Done()
 }
 
-func (in *incoming) send(content []byte, failure error) error {
+// send returns an error if the connection is of no more use.
+func (in *incoming) send(content []byte, failure error) (err error) {
+	defer in.containPanic(&err) // a stream's reader is the handler's code too
 	e := in.endpoint
 	reply := envelope.Reply{Headers: in.replyHeaders.snapshot()}
 	if err := envelope.CheckHeaders(reply.Headers); err != nil {

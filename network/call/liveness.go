@@ -16,13 +16,11 @@ import (
 var ErrNoPong = errors.New("the peer did not answer a ping")
 
 // liveness finds a dead peer. Pings also keep a connection from its idle timeout,
-// so they are sent only while it is in use.
+// so they are sent only while it is in use. A pong can stand behind a transfer for
+// as long as its reader likes, so a connection that carries those is left to that timeout.
 type liveness struct {
 	lastCall clock.Stamp
 	waiting  atomic.Int32 // calls of ours
-	// A pong can stand behind a body for as long as its reader likes, so a
-	// connection that has carried one is left to the idle timeout.
-	carriedBody atomic.Bool
 
 	mu      sync.Mutex // held by the timer's function, so that stop waits for it
 	timer   *time.Timer
@@ -40,7 +38,7 @@ func (e *Endpoint) watchPeer() {
 	l.timer = time.AfterFunc(interval, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.stopped || l.carriedBody.Load() {
+		if l.stopped || e.conn.CarriesTransfers() {
 			return
 		}
 		wait := interval - e.conn.Silent()
@@ -67,7 +65,7 @@ func (e *Endpoint) ping(patience time.Duration) {
 		<-ended
 	}
 	// Any byte is as good as the pong.
-	if ctx.Err() != nil && e.conn.Silent() >= patience && !e.liveness.carriedBody.Load() {
+	if ctx.Err() != nil && e.conn.Silent() >= patience && !e.conn.CarriesTransfers() {
 		e.conn.Abort(ErrNoPong)
 	}
 }

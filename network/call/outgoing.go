@@ -7,6 +7,7 @@ import (
 
 	"github.com/blockd/blockd/internal/backoff"
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/auth"
 	"github.com/blockd/blockd/protocol/envelope"
 )
 
@@ -147,10 +148,15 @@ func (o *outgoing) notify() error {
 
 func (o *outgoing) shared() (*Endpoint, error) {
 	e, err := o.target.route.Shared(o.ctx, o.spec.class)
+	return e, o.unrouted(err)
+}
+
+// unrouted blames the context, if it has ended, for an error of the route.
+func (o *outgoing) unrouted(err error) error {
 	if err != nil && o.ctx.Err() != nil {
-		return nil, contextError(o.ctx)
+		return contextError(o.ctx)
 	}
-	return e, err
+	return err
 }
 
 // send makes one attempt. Unless it returns an error, done is called once.
@@ -258,5 +264,8 @@ func (o *outgoing) broken(err error, safeToRepeat bool) error {
 
 // unavailable does not invite a retry against a peer that talks nonsense.
 func unavailable(err error, safeToRepeat bool) *Error {
+	if errors.Is(err, auth.ErrRefused) { // TLS and ciphers refuse at the first read
+		return Errorf(Denied, "%w", err)
+	}
 	return Errorf(Unavailable, "%w", err).retryable(safeToRepeat && network.IsTransient(err))
 }

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -98,7 +99,7 @@ func (s *spec) check() error {
 	return nil
 }
 
-// Pools reports on every pool that a handler runs in.
+// Pools reports on every pool that a handler runs in, by name.
 func (s *Services) Pools() []PoolStats {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -111,6 +112,7 @@ func (s *Services) Pools() []PoolStats {
 			}
 		}
 	}
+	slices.SortFunc(stats, func(a, b PoolStats) int { return cmp.Compare(a.Name, b.Name) })
 	return stats
 }
 

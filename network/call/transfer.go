@@ -2,7 +2,7 @@ package call
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
 	"sync"
 
@@ -10,7 +10,7 @@ import (
 	"github.com/blockd/blockd/network"
 )
 
-var errAbandoned = errors.New("its transfer was abandoned")
+var errAbandoned = fmt.Errorf("%w: its transfer was abandoned", network.ErrShutdown)
 
 // lease is a connection that one transfer has to itself. Cancelling the transfer
 // closes it, which the handler's context hears too.
@@ -23,9 +23,8 @@ type lease struct {
 func (o *outgoing) lease() (*lease, error) {
 	e, release, err := o.target.route.Lease(o.ctx)
 	if err != nil {
-		return nil, o.broken(err, true)
+		return nil, o.unrouted(err)
 	}
-	e.liveness.carriedBody.Store(true)
 	return &lease{e, context.AfterFunc(o.ctx, func() { e.conn.Abort(errAbandoned) }), release}, nil
 }
 

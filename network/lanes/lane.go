@@ -6,10 +6,13 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/xtaci/smux"
 
 	"github.com/blockd/blockd/internal/buffer"
+	"github.com/blockd/blockd/network"
 )
 
 // writePiece bounds the copy that a blocked write holds.
@@ -21,11 +24,18 @@ type lane struct {
 	net.Conn
 	id      uint32
 	session *Session
-	closing sync.Once
+
+	closing, interrupting sync.Once
+	closed, peerClosed    atomic.Bool
+	dropped               atomic.Int64 // bytes written after the peer closed
 }
 
 func (l *lane) Read(p []byte) (int, error) {
 	n, err := l.Conn.Read(p)
+	if n == 0 && err != nil {
+		// smux chooses at random between the socket's end and the bytes just before it.
+		n, err = l.Conn.Read(p)
+	}
 	if n > 0 {
 		l.session.wire.consumed(l.id, n)
 		return n, nil // a failure to send the window's update shows again
@@ -33,9 +43,30 @@ func (l *lane) Read(p []byte) (int, error) {
 	return 0, l.explain(err)
 }
 
-// Write goes through a copy. A write that fails leaves its frame queued in smux,
-// still pointing at the slice, and the caller's slice will be reused.
+// Write drops a window's worth once the peer has closed, and then fails, much as a
+// socket does: one reply to a peer that has left must not cost its last messages.
 func (l *lane) Write(p []byte) (written int, err error) {
+	if !l.peerClosed.Load() {
+		if written, err = l.write(p); err == nil || !l.peerClosed.Load() {
+			return written, err
+		}
+	}
+	if l.dropped.Add(int64(len(p)-written)) > window {
+		return written, network.ErrPeerClosed
+	}
+	return len(p), nil
+}
+
+// hearClose wakes a writer that waits for window. smux tells only the reader,
+// which may be waiting for that very writer.
+func (l *lane) hearClose() {
+	l.peerClosed.Store(true)
+	_ = l.Conn.SetWriteDeadline(longAgo)
+}
+
+// write goes through a copy. A write that fails leaves its frame queued in smux,
+// still pointing at the slice, and the caller's slice will be reused.
+func (l *lane) write(p []byte) (written int, err error) {
 	piece := buffer.Get(min(len(p), writePiece))
 	for written < len(p) {
 		n, err := l.Conn.Write(piece.B[:copy(piece.B, p[written:])])
@@ -48,9 +79,19 @@ func (l *lane) Write(p []byte) (written int, err error) {
 	return written, nil
 }
 
+// SetDeadline takes a deadline in the past for an interruption, which must work
+// even while the socket is stuck.
+func (l *lane) SetDeadline(t time.Time) error {
+	if !t.IsZero() && time.Until(t) < 0 {
+		l.interrupting.Do(func() { l.session.abortIfStuck(&l.closed) })
+	}
+	return l.Conn.SetDeadline(t)
+}
+
 func (l *lane) Close() error {
 	l.closing.Do(func() {
 		_ = l.Conn.Close() // it fails only if the session has
+		l.closed.Store(true)
 		l.session.laneClosed(l.id)
 	})
 	return nil

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/xtaci/smux"
@@ -35,9 +36,16 @@ const (
 	window = 512 << 10
 	// sessionCost covers smux's goroutines and queues, and our read buffer.
 	sessionCost = 192 << 10
-	// drainTime lets lanes read what had arrived before the socket ended, which
-	// closing the session would discard.
+	// drainTime lets a server's lanes read what had arrived before the socket
+	// ended, which closing the session would discard.
 	drainTime = time.Second
+	// stuckTime is how long a socket may stand still under someone who has given up.
+	stuckTime = 2 * time.Second
+)
+
+var (
+	longAgo  = time.Unix(1, 0)
+	errStuck = errors.New("the socket is stuck")
 )
 
 // Session is one socket's lanes.
@@ -97,11 +105,9 @@ func start(
 // Open starts a lane. That waits only for the socket, so if ctx ends while
 // nothing moves on it, the session ends too.
 func (s *Session) Open(ctx context.Context) (net.Conn, error) {
-	defer context.AfterFunc(ctx, func() {
-		if s.Quiet() > drainTime {
-			s.Abort(errors.New("the socket is stuck"))
-		}
-	})()
+	var returned atomic.Bool
+	defer returned.Store(true)
+	defer context.AfterFunc(ctx, func() { s.abortIfStuck(&returned) })()
 	stream, err := s.mux.OpenStream()
 	if err != nil {
 		s.Abort(err)
@@ -110,14 +116,34 @@ func (s *Session) Open(ctx context.Context) (net.Conn, error) {
 	return s.adopt(stream), nil
 }
 
+// abortIfStuck watches the socket until over is set. No deadline reaches a frame
+// that smux has queued, so only the session's end can free whoever waits for one.
+func (s *Session) abortIfStuck(over *atomic.Bool) {
+	time.AfterFunc(stuckTime/4, func() {
+		switch {
+		case over.Load() || s.Err() != nil:
+		case s.wire.writing.Load() && s.Quiet() >= stuckTime:
+			s.Abort(errStuck)
+		default:
+			s.abortIfStuck(over)
+		}
+	})
+}
+
 // Run passes each lane that the peer opens to accept, which must not block,
 // until the session ends. It returns why, once the socket is closed. An error
 // from accept ends the session, and so does a nil accept at the first lane.
 func (s *Session) Run(accept func(lane net.Conn) error) error {
 	s.Abort(s.acceptLanes(accept))
+	patience := drainTime
+	if accept == nil {
+		// A client's caller reads the end of a download at its own pace.
+		patience = s.idleTimeout
+		_ = s.wire.Close()
+	}
 	select {
 	case <-s.empty():
-	case <-time.After(drainTime):
+	case <-time.After(patience):
 	}
 	_ = s.mux.Close()
 	s.markClosed()
@@ -138,6 +164,8 @@ func (s *Session) acceptLanes(accept func(lane net.Conn) error) error {
 			}
 		case errors.Is(err, smux.ErrInvalidProtocol):
 			return fmt.Errorf("%w: not smux version %d", protocol.ErrMalformed, version)
+		case err != nil && accept != nil && s.hasUnaccepted():
+			// smux chooses at random between the socket's end and the lanes just before it.
 		case err != nil:
 			return err
 		case accept == nil:
@@ -148,6 +176,12 @@ func (s *Session) acceptLanes(accept func(lane net.Conn) error) error {
 			}
 		}
 	}
+}
+
+func (s *Session) hasUnaccepted() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.mux.NumStreams() > s.open
 }
 
 // Shutdown ends the session once its lanes are closed, lingering as
@@ -174,7 +208,7 @@ func (s *Session) Trust() { s.wire.trusted.Store(true) }
 // Abort ends the session for the given cause, unless it has ended already.
 func (s *Session) Abort(cause error) {
 	s.cancel(&network.ClosedError{Cause: cause})
-	_ = s.wire.SetDeadline(time.Unix(1, 0))
+	_ = s.wire.SetDeadline(longAgo)
 }
 
 // Err is nil while the session lives, and then a *network.ClosedError.
@@ -198,7 +232,9 @@ func (s *Session) adopt(stream *smux.Stream) *lane {
 	if s.open++; s.open == 1 {
 		s.emptied = make(chan struct{})
 	}
-	return &lane{Conn: stream, id: stream.ID(), session: s}
+	l := &lane{Conn: stream, id: stream.ID(), session: s}
+	s.wire.attach(l)
+	return l
 }
 
 func (s *Session) laneClosed(id uint32) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -18,9 +19,10 @@ import (
 
 // An smux frame is: u8 version, u8 command, u16 length, u32 lane, little-endian.
 const (
-	headerSize  = 8
-	commandOpen = 0
-	commandData = 2
+	headerSize   = 8
+	commandOpen  = 0
+	commandClose = 1
+	commandData  = 2
 
 	// laneCost covers a lane's state in smux, its reader and the copy of a write.
 	laneCost = 16<<10 + writePiece
@@ -42,6 +44,7 @@ type wire struct {
 
 	// smux's writer's.
 	writeDue time.Time
+	writing  atomic.Bool
 
 	mu      sync.Mutex
 	unread  map[uint32]*backlog // nil once released
@@ -49,7 +52,11 @@ type wire struct {
 }
 
 // backlog is what smux holds for one lane.
-type backlog struct{ bytes, cost int64 }
+type backlog struct {
+	bytes, cost int64
+	lane        *lane // nil until it is accepted
+	peerClosed  bool
+}
 
 func newWire(s *Session, nc net.Conn, meter network.Meter) *wire {
 	return &wire{Conn: nc, session: s, meter: meter, unread: map[uint32]*backlog{}}
@@ -92,11 +99,12 @@ func (w *wire) beginFrame() error {
 		return w.charge(laneCost, func() error { return w.opened(id) })
 	case commandData:
 		// smux rounds a frame's buffer up to a power of two.
-		cost := frameCost + 2*length
+		cost := frameCost + int64(1)<<bits.Len64(uint64(max(length, 1)-1))
 		return w.charge(cost, func() error { return w.arrived(id, length, cost) })
-	default:
-		return nil
+	case commandClose:
+		w.closedByPeer(id)
 	}
+	return nil
 }
 
 var errNoSuchLane = errors.New("the lane is closed")
@@ -149,6 +157,26 @@ func (w *wire) arrived(id uint32, bytes, cost int64) error {
 	}
 	b.bytes, b.cost = b.bytes+bytes, b.cost+cost
 	return nil
+}
+
+func (w *wire) attach(l *lane) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if b := w.unread[l.id]; b != nil {
+		if b.lane = l; b.peerClosed {
+			l.hearClose()
+		}
+	}
+}
+
+func (w *wire) closedByPeer(id uint32) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if b := w.unread[id]; b != nil {
+		if b.peerClosed = true; b.lane != nil {
+			b.lane.hearClose()
+		}
+	}
 }
 
 func (w *wire) consumed(id uint32, bytes int) {
@@ -210,7 +238,10 @@ func (w *wire) Write(p []byte) (int, error) {
 	if err := s.Err(); err != nil {
 		return 0, err // after the deadline was set, which may have undone Abort's
 	}
+	s.progress.Touch()
+	w.writing.Store(true)
 	n, err := w.Conn.Write(p)
+	w.writing.Store(false)
 	if err != nil {
 		s.Abort(err)
 		return n, s.Err()
