@@ -182,8 +182,8 @@ func (f *File) Rest(caller Caller) {
 // With the descriptor at hand that takes one fstat, which cannot see a directory
 // above the file move.
 func (f *File) Check(caller Caller) error {
-	if d := f.tryQuick(); d != nil {
-		defer f.endQuick(d)
+	if d, seat := f.tryQuick(caller); d != nil {
+		defer endQuick(d, seat)
 		return f.compare(d)
 	}
 	seat, err := f.disk.work.enter(caller)
@@ -222,21 +222,22 @@ func (f *File) compare(d *descriptor) error {
 	return describe(f.path, f.disk.note(err))
 }
 
-// tryQuick returns the descriptor inside the quick lane, or nil.
-func (f *File) tryQuick() *descriptor {
-	if !f.disk.quick.tryEnter() {
-		return nil
+// tryQuick returns the descriptor and a seat in the quick lane, or neither.
+func (f *File) tryQuick(caller Caller) (*descriptor, *quickSeat) {
+	seat := f.disk.quick.tryEnter(caller)
+	if seat == nil {
+		return nil, nil
 	}
 	if d := f.open.Load(); d.acquire() {
-		return d
+		return d, seat
 	}
-	f.disk.quick.inside.Add(-1)
-	return nil
+	seat.leave()
+	return nil, nil
 }
 
-func (f *File) endQuick(d *descriptor) {
+func endQuick(d *descriptor, seat *quickSeat) {
 	d.release()
-	f.disk.quick.leave()
+	seat.leave()
 }
 
 // describe names the file, but not the directories that peers need not know.

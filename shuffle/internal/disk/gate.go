@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/blockd/blockd/internal/clock"
@@ -164,28 +163,5 @@ func (g *gate) forgetIdleApps() {
 		if len(g.waiting) == 0 {
 			app.cost = g.floor
 		}
-	}
-}
-
-// quickLane admits calls that memory should answer, such as fstat, with no lock
-// and no queue. It is bounded all the same: on a network file system even those hang.
-type quickLane struct {
-	limit  int32
-	inside atomic.Int32
-	moved  atomic.Bool // a call has returned since health last looked
-}
-
-func (q *quickLane) tryEnter() bool {
-	if q.inside.Add(1) > q.limit {
-		q.inside.Add(-1)
-		return false
-	}
-	return true
-}
-
-func (q *quickLane) leave() {
-	q.inside.Add(-1)
-	if !q.moved.Load() {
-		q.moved.Store(true)
 	}
 }

@@ -22,8 +22,7 @@ type health struct {
 	faulted atomic.Bool
 
 	// Set.Run's.
-	quickMovedAt time.Time
-	faultedAt    time.Time
+	faultedAt time.Time
 }
 
 // Problems says what is wrong with each configured directory that is unhealthy.
@@ -47,15 +46,12 @@ func (d *disk) note(err error) error {
 
 func (d *disk) checkHealth() {
 	h, now := &d.health, clock.Now()
-	if d.quick.moved.Swap(false) || d.quick.inside.Load() == 0 || h.quickMovedAt.IsZero() {
-		h.quickMovedAt = now
-	}
 	if h.faulted.Swap(false) {
 		h.faultedAt = now
 	}
 	var problem *string
 	switch {
-	case max(d.work.longestHeld(), d.lookups.longestHeld(), now.Sub(h.quickMovedAt)) > hangAfter:
+	case max(d.work.longestHeld(), d.lookups.longestHeld(), d.quick.longestHeld(now)) > hangAfter:
 		problem = new("reads hang")
 	case now.Sub(h.faultedAt) < faultMemory:
 		problem = new("reads fail with I/O errors")

@@ -11,7 +11,7 @@ var errTruncated = errors.New("ends too soon")
 // ReadAt fills p. What the page cache holds is read at once; the rest waits its
 // turn for the disk.
 func (f *File) ReadAt(caller Caller, p []byte, offset int64) (int, error) {
-	if n := f.readCached(p, offset); n == len(p) {
+	if n := f.readCached(caller, p, offset); n == len(p) {
 		return n, nil
 	}
 	return f.readWaiting(caller, p, offset)
@@ -38,15 +38,15 @@ func (f *File) readWaiting(caller Caller, p []byte, offset int64) (n int, _ erro
 	return n, readErr
 }
 
-func (f *File) readCached(p []byte, offset int64) int {
+func (f *File) readCached(caller Caller, p []byte, offset int64) int {
 	if f.disk.mustWait.Load() {
 		return 0
 	}
-	d := f.tryQuick()
+	d, seat := f.tryQuick(caller)
 	if d == nil {
 		return 0
 	}
-	defer f.endQuick(d)
+	defer endQuick(d, seat)
 	n, err := preadNoWait(d.fd, p, offset)
 	if err != nil {
 		if errors.Is(err, errors.ErrUnsupported) {
@@ -74,9 +74,9 @@ func (f *File) Control(caller Caller, use func(fd uintptr)) error {
 }
 
 // Cold reports whether reading at offset is known to need the disk.
-func (f *File) Cold(offset int64) bool {
+func (f *File) Cold(caller Caller, offset int64) bool {
 	var probe [1]byte
-	return f.readCached(probe[:], offset) == 0 && !f.disk.mustWait.Load()
+	return f.readCached(caller, probe[:], offset) == 0 && !f.disk.mustWait.Load()
 }
 
 // Prefetch starts to read a range into the page cache, and does not wait for it.

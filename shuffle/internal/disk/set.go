@@ -45,6 +45,8 @@ const DescriptorsPerThread = 2 + recentPerThread
 type Caller struct {
 	Context context.Context
 	App     string
+	// Spread should differ between callers that run at once. It affects only speed.
+	Spread uint32
 }
 
 // Set is all the disks.
@@ -121,7 +123,7 @@ func resolveConfigured(dir string) (resolved, absolute string, err error) {
 
 func (s *Set) newDisk(root, alias string) *disk {
 	d := &disk{set: s, root: root, alias: alias, work: newGate(s.config.Threads), lookups: newGate(lookupThreads)}
-	d.quick.limit = int32(s.config.Threads)
+	d.quick = make(quickLane, s.config.Threads)
 	d.descriptors.init(s)
 	return d
 }

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/blockd/blockd/network"
@@ -46,6 +47,7 @@ func (c exchange) openStream(app, execID string, list blockList) (blockmsg.Messa
 	}
 	const streamSize = 256
 	s := &stream{cache: c.Blocks, executor: e, caller: c.caller(e), list: list}
+	s.caller.Spread = rand.Uint32()
 	id, err := c.request.Peer.OpenStream(c.ctx, server.Stream{
 		Chunks: list.count(), Chunk: s.chunk, Tenant: e.App, Footprint: streamSize + list.footprint(),
 	})
@@ -84,7 +86,7 @@ func (s *stream) chunk(_ context.Context, request server.ChunkRequest) (network.
 func (s *stream) readAhead(index int, block blocks.Range, since time.Time) {
 	end := min(index+readAheadBlocks, s.list.count())
 	s.nextProbe = min(end, index+int(readAheadBytes/block.Size))
-	if index+1 == end || !block.File.Cold(block.Offset) {
+	if index+1 == end || !block.File.Cold(s.caller, block.Offset) {
 		return
 	}
 	for room := int64(readAheadBytes); ; {
