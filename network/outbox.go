@@ -2,6 +2,7 @@ package network
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -78,7 +79,11 @@ func (o *outbox) enqueue(ctx context.Context, head, body []byte, alone bool, tra
 		return nil
 	}
 	o.flushing = true
-	o.conn.helpers.Go(o.flush)
+	if alone {
+		o.conn.helpers.Go(o.flush)
+	} else {
+		o.conn.helpers.Go(o.gather)
+	}
 	return nil
 }
 
@@ -119,6 +124,13 @@ func (q *queue) add(head, body []byte, room int64) {
 	}
 	q.bytes.B = append(append(q.bytes.B, head...), body...)
 	q.room += room
+}
+
+// gather lets the senders that are ready go first. A new goroutine runs ahead of
+// them, so each would otherwise get a flusher and a write of its own.
+func (o *outbox) gather() {
+	runtime.Gosched()
+	o.flush()
 }
 
 func (o *outbox) flush() {
