@@ -42,6 +42,7 @@ func serve(socket *net.TCPConn, apps map[string]app) error {
 	if err != nil {
 		return err
 	}
+	tuneForSameHost(socket, raw)
 	c := &conn{socket: socket, raw: raw, in: bufio.NewReaderSize(socket, 16<<10), apps: apps}
 	for {
 		if _, err := c.in.Peek(1); err != nil {
@@ -50,6 +51,16 @@ func serve(socket *net.TCPConn, apps map[string]app) error {
 		if err := c.answerAllBuffered(); err != nil {
 			return err
 		}
+	}
+}
+
+// tuneForSameHost does as blockd does, so that the baseline stays a ceiling.
+func tuneForSameHost(socket *net.TCPConn, raw syscall.RawConn) {
+	local, _ := socket.LocalAddr().(*net.TCPAddr)
+	remote, _ := socket.RemoteAddr().(*net.TCPAddr)
+	if local.IP.Equal(remote.IP) {
+		_ = socket.SetWriteBuffer(1 << 20)
+		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") })
 	}
 }
 

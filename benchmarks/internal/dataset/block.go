@@ -3,6 +3,7 @@ package dataset
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 
 	"github.com/blockd/blockd/internal/testkit/sparkfiles"
 )
@@ -24,7 +25,7 @@ type Key int64
 
 // Append adds the first size bytes of the block, at least eight, to dst.
 func (k Key) Append(dst []byte, size int) []byte {
-	dst = binary.BigEndian.AppendUint64(dst, uint64(k))
+	dst = binary.BigEndian.AppendUint64(slices.Grow(dst, size), uint64(k))
 	for at := keySize; at < size; at += period {
 		dst = append(dst, k.patternAt(at)[:min(period, size-at)]...)
 	}

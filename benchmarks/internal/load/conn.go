@@ -33,12 +33,16 @@ type Conn struct {
 
 // Dial connects to a shuffle service.
 func Dial(ctx context.Context, addr string, bufferSize int) (*Conn, error) {
+	return dialFrom(ctx, netip.AddrPort{}, addr, bufferSize)
+}
+
+func dialFrom(ctx context.Context, local netip.AddrPort, addr string, bufferSize int) (*Conn, error) {
 	remote, err := netip.ParseAddrPort(addr)
 	if err != nil {
 		return nil, err
 	}
 	dialer := net.Dialer{Timeout: requestTimeout}
-	socket, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, remote)
+	socket, err := dialer.DialTCP(ctx, "tcp", local, remote)
 	if err != nil {
 		return nil, err
 	}
@@ -149,14 +153,14 @@ func (c *Conn) readChunk(id protocol.ChunkID, key dataset.Key, size int) error {
 		return err
 	}
 	if reply.Chunk != id || reply.BodySize != int64(size) {
-		return fmt.Errorf("%w: got chunk %v of %d bytes, want %v of %d", errWrongBytes, reply.Chunk, reply.BodySize, id, size)
+		return fmt.Errorf("%w: got chunk %v of %d bytes, want %v of %d", dataset.ErrWrongBytes, reply.Chunk, reply.BodySize, id, size)
 	}
-	check := checker{key: key}
-	for check.at < size {
+	check := dataset.Checker{Key: key}
+	for check.At < size {
 		if _, err := c.in.Peek(1); err != nil { // refills the whole buffer, if it is empty
 			return err
 		}
-		part, _ := c.take(min(c.in.Buffered(), size-check.at))
+		part, _ := c.take(min(c.in.Buffered(), size-check.At))
 		if _, err := check.Write(part); err != nil {
 			return err
 		}

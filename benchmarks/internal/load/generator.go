@@ -53,5 +53,5 @@ func (g *Generator) connect(ctx context.Context, round Round) (fetcher, error) {
 	}
 	// Reads are large, unless so many buffers would push each other out of the processor's cache.
 	const smallest, largest, together = 32 << 10, 256 << 10, 8 << 20
-	return Dial(ctx, round.Addr, min(max(together/round.Connections, smallest), largest))
+	return dialFrom(ctx, round.source(), round.Addr, min(max(together/round.Connections, smallest), largest))
 }

@@ -14,7 +14,7 @@ type goClient struct {
 	client *shuffle.Client
 	addr   string
 	ids    []shuffle.BlockID
-	check  checker
+	check  dataset.Checker
 }
 
 func newGoClient(addr, app string) *goClient {
@@ -35,12 +35,12 @@ func (g *goClient) Fetch(ctx context.Context, data dataset.Set, r Request) error
 		if err != nil {
 			return err
 		}
-		g.check = checker{key: data.Key(mapID, r.Reduce)}
+		g.check = dataset.Checker{Key: data.Key(mapID, r.Reduce)}
 		if _, err := block.WriteTo(&g.check); err != nil {
 			return fmt.Errorf("%v: %w", block.ID, err)
 		}
-		if g.check.at != data.BlockSize {
-			return fmt.Errorf("%v: %w: got %d, want %d", block.ID, errWrongBytes, g.check.at, data.BlockSize)
+		if g.check.At != data.BlockSize {
+			return fmt.Errorf("%v: %w: got %d, want %d", block.ID, dataset.ErrWrongBytes, g.check.At, data.BlockSize)
 		}
 		mapID++
 	}

@@ -38,8 +38,8 @@ func TestOneWrongByteFailsTheRound(t *testing.T) {
 					t.Fatalf("sound data: %+v, %v", outcome, err)
 				}
 				spoilLastByte(t, round.Data)
-				if _, err := generator.Run(t.Context(), round); !errors.Is(err, errWrongBytes) {
-					t.Errorf("spoilt data: got %v, want %v", err, errWrongBytes)
+				if _, err := generator.Run(t.Context(), round); !errors.Is(err, dataset.ErrWrongBytes) {
+					t.Errorf("spoilt data: got %v, want %v", err, dataset.ErrWrongBytes)
 				}
 			})
 		}

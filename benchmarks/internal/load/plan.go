@@ -4,6 +4,7 @@ package load
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,7 @@ type Plan struct {
 	Connections int
 	Pause       time.Duration // between a connection's requests
 	Cold        bool          // drop a batch's files from the page cache before asking for it
+	Afar        bool          // dial from another loopback address, so that no server takes the load for its own host
 }
 
 // Request names one partition of consecutive maps of one executor.
@@ -106,4 +108,11 @@ func (r Round) timeRequest(ctx context.Context, f fetcher, files dataset.Files, 
 		return 0, fmt.Errorf("fetch %+v: %w", request, err)
 	}
 	return time.Since(start), nil
+}
+
+func (p Plan) source() netip.AddrPort {
+	if p.Afar {
+		return netip.MustParseAddrPort("127.0.0.2:0")
+	}
+	return netip.AddrPort{}
 }

@@ -40,13 +40,21 @@ func (r *Rig) Load(ctx context.Context, client load.Client, plan load.Plan) (*Lo
 	if err != nil {
 		return nil, err
 	}
-	process, err := worker.Start(cmd)
+	process, err := r.startWorker(cmd)
 	if err != nil {
 		return nil, err
 	}
-	r.stops = append(r.stops, process.Stop)
 	r.Progress.Printf("  %s load: pid %d", client, process.Pid())
 	return &Load{plan: plan, process: process, coldJVM: client == load.Java}, nil
+}
+
+// startWorker runs cmd for the length of the row.
+func (r *Rig) startWorker(cmd *exec.Cmd) (*worker.Process, error) {
+	process, err := worker.Start(cmd)
+	if err == nil {
+		r.stops = append(r.stops, process.Stop)
+	}
+	return process, err
 }
 
 func (r *Rig) loadCommand(ctx context.Context, client load.Client) (*exec.Cmd, error) {
@@ -82,7 +90,7 @@ func (r *Rig) WarmUp(ctx context.Context, l *Load, server *Server) error {
 func (l *Load) Run(ctx context.Context, server *Server, duration time.Duration) (Round, error) {
 	ctx, cancel := context.WithTimeout(ctx, duration+roundGrace)
 	defer cancel()
-	serverBefore, clientBefore, err := l.usage(server)
+	serverBefore, clientBefore, err := usage(server.Pid, l.process.Pid())
 	if err != nil {
 		return Round{}, err
 	}
@@ -90,7 +98,7 @@ func (l *Load) Run(ctx context.Context, server *Server, duration time.Duration) 
 	if err != nil {
 		return Round{}, err
 	}
-	serverAfter, clientAfter, err := l.usage(server)
+	serverAfter, clientAfter, err := usage(server.Pid, l.process.Pid())
 	if err != nil {
 		return Round{}, err
 	}
@@ -111,8 +119,8 @@ func (l *Load) Run(ctx context.Context, server *Server, duration time.Duration) 
 	return round, nil
 }
 
-func (l *Load) usage(s *Server) (server, client measure.Usage, err error) {
-	server, serverErr := measure.UsageOf(s.Pid)
-	client, clientErr := measure.UsageOf(l.process.Pid())
+func usage(serverPid, clientPid int) (server, client measure.Usage, err error) {
+	server, serverErr := measure.UsageOf(serverPid)
+	client, clientErr := measure.UsageOf(clientPid)
 	return server, client, errors.Join(serverErr, clientErr)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/blockd/blockd/benchmarks/internal/dataset"
 	"github.com/blockd/blockd/benchmarks/internal/load"
 	"github.com/blockd/blockd/benchmarks/internal/measure"
+	"github.com/blockd/blockd/benchmarks/internal/rpc"
 	"github.com/blockd/blockd/benchmarks/internal/worker"
 	"github.com/blockd/blockd/internal/testkit/daemon"
 	"github.com/blockd/blockd/internal/testkit/spark"
@@ -24,6 +25,10 @@ const (
 	Blockd Kind = "blockd"
 	Spark  Kind = "spark"
 	Bare   Kind = "bare"
+
+	// These serve no blocks: see Rig.Pair.
+	GRPC = Kind(rpc.GRPC)
+	DRPC = Kind(rpc.DRPC)
 )
 
 // Server is a running server.

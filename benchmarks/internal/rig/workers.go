@@ -13,9 +13,14 @@ import (
 // WorkerCommand is the first argument with which a rig runs its own program again. That program passes the second to Work.
 const WorkerCommand = "worker"
 
-// Work plays the bare server or a load generator, until standard input ends.
+// Work plays a server or a load generator, until standard input ends.
 func Work(ctx context.Context, role string) error {
-	if role == string(Bare) {
+	switch role {
+	case rpcServerRole:
+		return playRPCServer(ctx)
+	case rpcClientRole:
+		return playRPCClient(ctx)
+	case string(Bare):
 		return worker.Answer(os.Stdin, os.Stdout, func(sets []dataset.Set) (string, error) {
 			server, err := bare.Start(ctx, sets)
 			if err != nil {

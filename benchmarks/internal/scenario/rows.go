@@ -24,7 +24,11 @@ type Experiment func(ctx context.Context, r *rig.Rig, servers []rig.Kind) (repor
 const (
 	kib = 1 << 10
 	mib = 1 << 20
+	gib = 1 << 30
 )
+
+// level is a ratio as near to 1 as repeated runs agree.
+const level = 0.95
 
 // workload is a load.Plan whose data may not exist yet.
 type workload struct {
@@ -32,6 +36,7 @@ type workload struct {
 	batch       int
 	connections int
 	cold        bool
+	afar        bool
 }
 
 var (
@@ -55,13 +60,15 @@ var (
 func Rows() []Row {
 	all := []rig.Kind{rig.Blockd, rig.Spark, rig.Bare}
 	products, blockd := all[:2], all[:1]
-	const level = 0.95 // as near as repeated runs agree
+	libraries := []rig.Kind{rig.Blockd, rig.GRPC, rig.DRPC}
 	const memoryMiB = 48
 	return []Row{
 		{"1k", "1 KiB blocks", all, throughput(tiny, load.Raw, outrun(4, 5), memoryBelow(memoryMiB))},
 		{"16k", "16 KiB blocks", all, throughput(small, load.Raw, outrun(1.8, 2.3), memoryBelow(memoryMiB))},
 		{"256k", "256 KiB blocks", all, throughput(medium, load.Raw, outrun(1.1, 1.4), memoryBelow(memoryMiB))},
 		{"4m", "4 MiB blocks", all, throughput(large, load.Raw, outrun(level, level), memoryBelow(memoryMiB))},
+		{"256k-afar", "256 KiB, no same-host tuning", all, throughput(medium.fromAfar(), load.Raw)},
+		{"4m-afar", "4 MiB, no same-host tuning", all, throughput(large.fromAfar(), load.Raw)},
 		{"many-files", "1 KiB, 30,000 maps", products, throughput(manyFiles, load.Raw, outrun(1.8, 2))},
 		{"java-client", "1 KiB, Spark's Java client", all, throughput(tiny, load.Java)},
 		{"cold", "16 KiB, cold page cache", all, throughput(smallCold, load.Raw)},
@@ -74,6 +81,10 @@ func Rows() []Row {
 		{"restart", "Restart, 10,000 executors", blockd, restart},
 		{"register", "Registration", blockd, registration},
 		{"idle", "10,000 idle connections", blockd, idleConnections},
+		{"calls-64", "64 bytes, 64 callers", libraries, manyCallers},
+		{"calls-1", "64 bytes, one caller", libraries, oneCaller},
+		{"download", "1 GiB file", libraries[:2], largeFile},
+		{"calls-beside", "64 bytes, beside a 1 GiB file", libraries[:2], callsBesideFile},
 	}
 }
 
@@ -90,7 +101,12 @@ func (w workload) from(connections int) workload {
 	return w
 }
 
+func (w workload) fromAfar() workload {
+	w.afar = true
+	return w
+}
+
 func (w workload) plan(ctx context.Context, r *rig.Rig) (load.Plan, error) {
 	data, err := r.Data(ctx, w.shape)
-	return load.Plan{Data: data, Batch: w.batch, Connections: w.connections, Cold: w.cold}, err
+	return load.Plan{Data: data, Batch: w.batch, Connections: w.connections, Cold: w.cold, Afar: w.afar}, err
 }
