@@ -61,7 +61,7 @@ func (l *lane) Write(p []byte) (written int, err error) {
 // which may be waiting for that very writer.
 func (l *lane) hearClose() {
 	l.peerClosed.Store(true)
-	_ = l.Conn.SetWriteDeadline(longAgo)
+	_ = l.SetWriteDeadline(longAgo)
 }
 
 // write goes through a copy. A write that fails leaves its frame queued in smux,

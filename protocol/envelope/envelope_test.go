@@ -39,14 +39,18 @@ var golden = []struct {
 	message
 	hex string
 }{
-	{&envelope.Hello{Version: 2, MinVersion: 1, Features: envelope.FeatureZstd, MaxMessage: 1 << 20},
-		"bd01 626c6f636b64 00000002 00000001 0000000000000001 00100000"},
+	{
+		&envelope.Hello{Version: 2, MinVersion: 1, Features: envelope.FeatureZstd, MaxMessage: 1 << 20},
+		"bd01 626c6f636b64 00000002 00000001 0000000000000001 00100000",
+	},
 	{&envelope.Call{
 		Service: "s", Version: 3, Method: "M", WantsStream: true, Timeout: time.Second,
 		Headers: []envelope.Header{{Key: "k", Value: "v"}}, Content: envelope.Content{Data: []byte("hi")},
 	}, "bd02 0000000173 00000003 000000014d 01 000000003b9aca00 00000001 000000016b 0000000176 00000000 000000026869"},
-	{&envelope.Call{CompressReply: true, Content: envelope.Content{RawSize: 9, Data: []byte("z")}},
-		"bd02 00000000 00000000 00000000 02 0000000000000000 00000000 00000009 000000017a"},
+	{
+		&envelope.Call{CompressReply: true, Content: envelope.Content{RawSize: 9, Data: []byte("z")}},
+		"bd02 00000000 00000000 00000000 02 0000000000000000 00000000 00000009 000000017a",
+	},
 	{&envelope.Reply{Code: 4, Retryable: true, Message: "no"}, "bd03 04 01 000000026e6f 00000000 00000000 00000000"},
 	{&envelope.Cancel{ID: -2}, "bd04 fffffffffffffffe"},
 	{&envelope.Ping{}, "bd05"},

@@ -17,8 +17,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/blockd/blockd/client"
 	"github.com/blockd/blockd/internal/testkit/spark"
 	"github.com/blockd/blockd/internal/testkit/sparkfiles"
+	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/protocol/blockmsg"
 	"github.com/blockd/blockd/shuffle"
 )
@@ -37,7 +39,7 @@ func TestClient(t *testing.T) {
 	})
 	t.Run("blockd", func(t *testing.T) {
 		root := t.TempDir()
-		service{addr: startNode(t, blockd, root).Addr, root: root, blockd: blockd, hasCRC32C: true}.test(t)
+		service{addr: startNode(t, blockd, root).Addr, root: root, blockd: blockd, hasCRC32C: true, isBlockd: true}.test(t)
 	})
 }
 
@@ -47,6 +49,7 @@ type service struct {
 	root      string // where executors may keep files
 	blockd    string // the binary, for its client commands
 	hasCRC32C bool
+	isBlockd  bool
 	client    *shuffle.Client
 }
 
@@ -66,6 +69,7 @@ func (s service) test(t *testing.T) {
 	t.Run("local directories", s.testLocalDirs)
 	t.Run("diagnose", s.testDiagnose)
 	t.Run("remove", s.testRemove)
+	t.Run("named calls and lanes", s.testExtensions)
 	t.Run("blockd fetch", s.testFetchCommand)
 }
 
@@ -118,6 +122,28 @@ func (s service) wantFetch(t *testing.T, e executor, streams bool, want blocks, 
 	if !slices.Equal(arrived, ids) || !slices.Equal(failed, missing) {
 		t.Errorf("%v arrived and %v failed; want %v and %v", arrived, failed, ids, missing)
 	}
+}
+
+// testExtensions expects Spark to refuse blockd's own, and to go on serving.
+func (s service) testExtensions(t *testing.T) {
+	want := call.NotBlockd
+	if s.isBlockd {
+		want = call.NoService
+	}
+	for _, config := range []client.Config{{}, {Lanes: true}} {
+		c := client.New(config)
+		_, err := call.Raw(call.Service{Name: "absent"}, "Any").Call(stepContext(t), c.At(s.addr), nil)
+		c.Close()
+		if !errors.Is(err, want) {
+			t.Errorf("with Lanes %v, a named call gave %v, want %v", config.Lanes, err, want)
+		}
+	}
+
+	s.client = shuffle.NewClient(shuffle.Config{App: appID, Transport: client.Config{Lanes: true}})
+	defer s.client.Close()
+	e, content := s.register(t), sparkfiles.Content(1, 1<<20)
+	check(t, e.files.WriteMap(1, 0, content))
+	s.wantFetch(t, e, false, blocks{shuffle.ShuffleBlock(1, 0, 0): content})
 }
 
 func (s service) testBlocks(t *testing.T, streams bool) {
