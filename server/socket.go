@@ -109,6 +109,9 @@ func (k *socket) peek(nc net.Conn) (byte, net.Conn, error) {
 func (k *socket) admit(nc net.Conn, certified auth.Identity) (*Peer, error) {
 	s := k.server
 	secured, identity, err := s.config.Auth.Accept(k.opening, nc, certified)
+	if err == nil {
+		secured, err = s.config.Auth.Confirm(k.opening, secured)
+	}
 	if err != nil {
 		return nil, err
 	}

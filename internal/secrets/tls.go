@@ -51,7 +51,10 @@ func ServerTLS(own KeyPair, clients Authorities, log *slog.Logger) (*tls.Config,
 	if err != nil {
 		return nil, err
 	}
-	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current(), nil }}, nil
+	return &tls.Config{
+		ClientAuth:         current().ClientAuth, // for auth.Server.Identifies
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current(), nil },
+	}, nil
 }
 
 // ClientTLS returns a client's settings, and the source of the authorities that it trusts, reloaded

@@ -4,6 +4,7 @@
 //
 //	StartTLS            optional, from the first byte
 //	Accept or Connect   SASL DIGEST-MD5 (two round trips) or the AES handshake (one)
+//	Confirm             on a server: the first encrypted bytes, which a replay cannot send
 //	frames              through AES-CTR or AES-GCM, if the handshake was the AES one
 //
 // Nothing is negotiated, so both ends need the same settings. Each step reads only its

@@ -68,6 +68,14 @@ func (e Encryption) start(nc net.Conn, keys sessionKeys, at end) net.Conn {
 	return e.wrap(nc, keys, at, opensFrame)
 }
 
+func hasCipher(nc net.Conn) bool {
+	if secured, ok := asTLSConn(nc); ok {
+		return secured.under.cipher.Load() != nil
+	}
+	_, ok := nc.(*cipherConn)
+	return ok
+}
+
 func (e Encryption) wrap(nc net.Conn, keys sessionKeys, at end, plausible opening) *cipherConn {
 	inIV, outIV := keys.clientIV, keys.serverIV
 	if at == clientEnd {

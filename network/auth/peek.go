@@ -19,28 +19,34 @@ func Peek(nc net.Conn) (first byte, same net.Conn, err error) {
 	if !ok {
 		peeked = &peekedConn{Conn: nc}
 	}
-	if !peeked.pending {
-		if _, err := io.ReadFull(peeked.Conn, peeked.next[:]); err != nil {
+	if len(peeked.pending) == 0 {
+		if err := peeked.fill(1); err != nil {
 			return 0, nc, err
 		}
-		peeked.pending = true
 	}
-	return peeked.next[0], peeked, nil
+	return peeked.pending[0], peeked, nil
 }
 
-// peekedConn replays one byte.
+// peekedConn replays a few bytes.
 type peekedConn struct {
 	net.Conn
-	next    [1]byte
-	pending bool
+	pending []byte
+}
+
+func (c *peekedConn) fill(size int) error {
+	next := make([]byte, size)
+	n, err := io.ReadFull(c.Conn, next)
+	c.pending = next[:n]
+	return err
 }
 
 func (c *peekedConn) Read(p []byte) (int, error) {
-	if c.pending && len(p) > 0 {
-		p[0], c.pending = c.next[0], false
-		return 1, nil
+	if len(c.pending) == 0 {
+		return c.Conn.Read(p)
 	}
-	return c.Conn.Read(p)
+	n := copy(p, c.pending)
+	c.pending = c.pending[n:]
+	return n, nil
 }
 
 func (c *peekedConn) CloseWrite() error { return closeWrite(c.Conn) }

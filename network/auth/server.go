@@ -26,7 +26,7 @@ type Server struct {
 	Encryption Encryption
 	// TLS, if set, is required of every peer.
 	TLS *tls.Config
-	// Timeout bounds each of StartTLS and Accept. The default is 10 seconds.
+	// Timeout bounds each of StartTLS, Accept and Confirm. The default is 10 seconds.
 	Timeout time.Duration
 }
 
@@ -36,6 +36,12 @@ func (s *Server) Validate() error {
 		return errors.New("an operator's secret needs a secret for apps too")
 	}
 	return s.Encryption.validate(s.Secrets != nil)
+}
+
+// Identifies reports whether peers must prove who they are. A TLS configuration that is
+// chosen for each client must say so with a ClientAuth of its own too.
+func (s *Server) Identifies() bool {
+	return s.Secrets != nil || s.TLS != nil && s.TLS.ClientAuth == tls.RequireAndVerifyClientCert
 }
 
 // StartTLS runs the TLS handshake. The identity is the common name of a verified client
@@ -82,13 +88,26 @@ func refuseWithoutTLS(nc net.Conn) error {
 // Pass a socket, the result of [Server.StartTLS], what [Peek] made of either, or a lane inside them.
 //
 // The AES handshake has one round trip, so a recording of it is accepted. Whoever replays
-// it has no keys, though, and the connection fails at its first Read.
+// it has no keys, though, and fails [Server.Confirm].
 func (s *Server) Accept(ctx context.Context, nc net.Conn, certified Identity) (net.Conn, Identity, error) {
 	a := acceptance{Server: s, nc: nc, certified: certified}
 	if err := s.runStep(ctx, nc, a.run); err != nil {
 		return nil, Identity{}, err
 	}
 	return a.nc, a.proved, nil
+}
+
+// Confirm waits for the first bytes through the cipher that Accept has started, if any,
+// which show that the peer has its keys. Use the returned connection from then on.
+func (s *Server) Confirm(ctx context.Context, nc net.Conn) (net.Conn, error) {
+	if !hasCipher(nc) {
+		return nc, nil
+	}
+	confirmed := &peekedConn{Conn: nc}
+	if err := s.runStep(ctx, nc, func() error { return confirmed.fill(openingSize) }); err != nil {
+		return nil, err
+	}
+	return confirmed, nil
 }
 
 func (s *Server) runStep(ctx context.Context, nc net.Conn, step func() error) error {
@@ -134,6 +153,10 @@ func (a *acceptance) run() error {
 	}
 	if _, bare := a.nc.(*net.TCPConn); bare && a.TLS != nil {
 		return refuseWithoutTLS(a.nc)
+	}
+	// Otherwise a peer without an identity would pass for one of a server that asks for none.
+	if a.Secrets == nil && a.Identifies() != (a.certified != Identity{}) {
+		return refused("client certificates without a secret need ClientAuth to be RequireAndVerifyClientCert")
 	}
 	if a.Secrets == nil || a.certified.Operator && a.OperatorSecret == nil {
 		a.proved = a.certified
