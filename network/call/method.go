@@ -78,6 +78,9 @@ func protoCodec[T proto.Message]() codec[T] {
 	}
 }
 
+// Service is the service that the method belongs to.
+func (m Method[Request, Reply]) Service() Service { return m.spec.service }
+
 // InClass returns the method in another class than [Regular].
 func (m Method[Request, Reply]) InClass(class Class) Method[Request, Reply] {
 	m.spec.class = class

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/blockd/blockd/network/auth"
 	"github.com/blockd/blockd/protocol/envelope"
 )
 
@@ -116,14 +117,39 @@ func (s *Services) Pools() []PoolStats {
 	return stats
 }
 
+// Methods lists what is handled, as service.method, in order.
+func (s *Services) Methods() (names []string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, owner := range s.byName {
+		for method := range owner.methods {
+			names = append(names, owner.Name+"."+method)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // Rule admits the callers that match all of its fields that are set.
 type Rule struct {
 	// App is the id that the caller authenticated as.
 	App string
 	// Operator asks for the operator's secret or certificate.
 	Operator bool
+	// Anonymous asks for a caller that proved nothing, which only a server without authentication has.
+	Anonymous bool
 	// Network holds the caller's address. A local call comes from 127.0.0.1.
 	Network netip.Prefix
+}
+
+// Operators are the rules for calls that concern every app: with authentication on
+// they admit the operator, and with it off any caller on loopback.
+func Operators() []Rule {
+	return []Rule{
+		{Operator: true},
+		{Anonymous: true, Network: netip.MustParsePrefix("127.0.0.0/8")},
+		{Anonymous: true, Network: netip.MustParsePrefix("::1/128")},
+	}
 }
 
 // Restrict lets only callers that match one of the rules use a service, from the
@@ -137,7 +163,7 @@ func (s *Services) Restrict(service Service, rules ...Rule) {
 
 func (r Rule) admits(caller *Endpoint) bool {
 	who := caller.config.Identity
-	if (r.App != "" && r.App != who.App) || (r.Operator && !who.Operator) {
+	if (r.App != "" && r.App != who.App) || (r.Operator && !who.Operator) || (r.Anonymous && who != auth.Identity{}) {
 		return false
 	}
 	if r.Network == (netip.Prefix{}) {
