@@ -4,12 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 )
 
 // sendfileSlice bounds one call, which holds a thread and the file's disk.
 const sendfileSlice = 2 << 20
+
+// longTransfer is the size above which a transfer yields between slices. While it
+// never waits, the runtime may have no thread watching the other sockets, and
+// their calls are noticed only every 10 ms. Yielding wakes one.
+const longTransfer = 4 * sendfileSlice
 
 // transfer is the state of one sendfile, kept across waits for the socket.
 type transfer struct {
@@ -74,6 +80,9 @@ func (t *transfer) advance(socket uintptr) (done bool) {
 			t.conn.progress.Touch()
 			if t.err = t.conn.Err(); t.err != nil {
 				return true
+			}
+			if t.left > longTransfer {
+				runtime.Gosched()
 			}
 		case errors.Is(t.err, unix.EAGAIN):
 			t.err = nil
