@@ -17,13 +17,13 @@ import (
 
 type benchmark struct {
 	Rows      []string      `group:"What to measure" default:"${rows}" enum:"${rows}" placeholder:"ROW" help:"Rows to run, of ${enum}."`
-	Servers   []rig.Kind    `group:"What to measure" default:"blockd,spark,bare,grpc-go,drpc" enum:"blockd,spark,bare,grpc-go,drpc" help:"Servers to measure."`
+	Servers   []rig.Kind    `group:"What to measure" default:"blockd,spark,bare,grpc-go,drpc,net/http" enum:"blockd,spark,bare,grpc-go,drpc,net/http" help:"Servers to measure."`
 	Rounds    int           `group:"What to measure" default:"5" help:"Turns for each server in a row."`
 	Duration  time.Duration `group:"What to measure" default:"1s" help:"Length of a turn."`
 	JVMWarmUp time.Duration `group:"What to measure" default:"12s" name:"jvm-warm-up" help:"Load that a new JVM gets before it is measured."`
 	Blockd    string        `group:"What to measure" type:"existingfile" placeholder:"FILE" help:"A daemon to use instead of building one. Named calls always use this checkout."`
 
-	Cache string `default:"${cache}" placeholder:"DIR" help:"Keeps about 5 GB of generated data; must be on a disk (${default})."`
+	Cache string `default:"${cache}" placeholder:"DIR" help:"Keeps about 5 GB of generated data, and needs 25 GB free; must be on a disk (${default})."`
 	Docs  string `default:"../docs" help:"Where performance.md and performance.svg are."`
 	Write bool   `help:"Rewrite the documents with this run's tables. A run with none of the flags below always does."`
 }

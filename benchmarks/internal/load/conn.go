@@ -24,6 +24,7 @@ const SmallBuffer = 4 << 10
 // It reads many replies at once, checks them where they lie, and allocates nothing per block.
 type Conn struct {
 	socket *net.TCPConn
+	stream net.Conn // the socket, or what encrypts it
 	in     *bufio.Reader
 
 	out, body []byte // reused by every request, as is open
@@ -46,7 +47,7 @@ func dialFrom(ctx context.Context, local netip.AddrPort, addr string, bufferSize
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{socket: socket, in: bufio.NewReaderSize(socket, bufferSize)}, nil
+	return &Conn{socket: socket, stream: socket, in: bufio.NewReaderSize(socket, bufferSize)}, nil
 }
 
 // Close resets the connection. An orderly close would hold its port for a minute, and there are too few for that.
@@ -82,7 +83,7 @@ func (c *Conn) Fetch(_ context.Context, data dataset.Set, r Request) error {
 	for i := range int32(r.Maps) {
 		c.out = protocol.ChunkFetchRequest{Chunk: protocol.ChunkID{Stream: stream, Index: i}}.Append(c.out)
 	}
-	if _, err := c.socket.Write(c.out); err != nil {
+	if _, err := c.stream.Write(c.out); err != nil {
 		return err
 	}
 	for i := range int32(r.Maps) {
@@ -126,7 +127,7 @@ func (c *Conn) call(request blockmsg.Message) ([]byte, error) {
 	c.lastID++
 	c.body = request.Append(c.body[:0])
 	c.out = append(protocol.RPCRequest{ID: c.lastID, BodySize: int64(len(c.body))}.Append(c.out[:0]), c.body...)
-	if _, err := c.socket.Write(c.out); err != nil {
+	if _, err := c.stream.Write(c.out); err != nil {
 		return nil, err
 	}
 	head, err := c.readHead(protocol.TypeRPCResponse)

@@ -53,5 +53,9 @@ func (g *Generator) connect(ctx context.Context, round Round) (fetcher, error) {
 	}
 	// Reads are large, unless so many buffers would push each other out of the processor's cache.
 	const smallest, largest, together = 32 << 10, 256 << 10, 8 << 20
-	return dialFrom(ctx, round.source(), round.Addr, min(max(together/round.Connections, smallest), largest))
+	c, err := dialFrom(ctx, round.source(), round.Addr, min(max(together/round.Connections, smallest), largest))
+	if err != nil {
+		return nil, err
+	}
+	return c, c.secure(ctx, round.Security, round.Data.App)
 }

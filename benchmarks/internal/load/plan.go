@@ -21,6 +21,7 @@ type Plan struct {
 	Connections int
 	Pause       time.Duration // between a connection's requests
 	Cold        bool          // drop a batch's files from the page cache before asking for it
+	Security    Security      // of the Raw client
 	Afar        bool          // dial from another loopback address, so that no server takes the load for its own host
 }
 

@@ -45,6 +45,7 @@ func (r *Rig) Load(ctx context.Context, client load.Client, plan load.Plan) (*Lo
 		return nil, err
 	}
 	r.Progress.Printf("  %s load: pid %d", client, process.Pid())
+	plan.Security = r.security.client
 	return &Load{plan: plan, process: process, coldJVM: client == load.Java}, nil
 }
 

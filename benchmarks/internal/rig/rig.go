@@ -35,6 +35,8 @@ type Rig struct {
 	scratch string
 	spark   *Server  // lasts for the whole run, as it takes so long to warm
 	stops   []func() // of what the current row started
+
+	security security // of the current row
 }
 
 // New prepares a run, which Close ends.

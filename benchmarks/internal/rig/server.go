@@ -44,6 +44,8 @@ type Server struct {
 // Serve returns a server for the length of the row, with the sets registered and its peak memory reset.
 func (r *Rig) Serve(ctx context.Context, kind Kind, sets ...dataset.Set) (server *Server, err error) {
 	switch {
+	case r.security.servers != nil:
+		return r.serveSecurely(ctx, kind, sets)
 	case kind != Spark:
 		server, err = r.Launch(ctx, kind, sets...)
 	case r.spark == nil:
@@ -91,7 +93,7 @@ func (r *Rig) BlockdOptions(ctx context.Context) (daemon.Options, error) {
 		r.Blockd = binary
 	}
 	state, err := os.MkdirTemp(r.scratch, "blockd-")
-	return daemon.Options{Binary: r.Blockd, Dirs: []string{r.dataRoot()}, DataDir: state}, err
+	return daemon.Options{Binary: r.Blockd, Dirs: []string{r.dataRoot()}, DataDir: state, Args: r.security.blockd}, err
 }
 
 func (r *Rig) startBlockd(ctx context.Context) (*Server, error) {
@@ -118,7 +120,7 @@ func (r *Rig) startSpark(ctx context.Context) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	service, err := distribution.StartService(ctx, spark.ServiceOptions{Dir: r.scratch})
+	service, err := distribution.StartService(ctx, spark.ServiceOptions{Dir: r.scratch, Settings: r.security.spark})
 	if err != nil {
 		return nil, err
 	}

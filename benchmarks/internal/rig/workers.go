@@ -20,6 +20,10 @@ func Work(ctx context.Context, role string) error {
 		return playRPCServer(ctx)
 	case rpcClientRole:
 		return playRPCClient(ctx)
+	case string(HTTP):
+		return playHTTPStore()
+	case storageClientRole:
+		return playStorageClient(ctx)
 	case string(Bare):
 		return worker.Answer(os.Stdin, os.Stdout, func(sets []dataset.Set) (string, error) {
 			server, err := bare.Start(ctx, sets)

@@ -13,20 +13,28 @@ import (
 )
 
 const (
-	grpcWindow  = 16 << 20 // fixed, which also stops the pings that estimate one
-	grpcBuffer  = 256 << 10
+	grpcWindow  = 16 << 20   // fixed, which also stops the pings that estimate one
 	grpcWorkers = 64         // one for each caller
 	grpcPiece   = 1<<20 - 16 // with its tag and length, it just fits a size that grpc-go pools
 )
+
+// grpcBuffer is raised only for files: small calls are faster with the default.
+func grpcBuffer(files bool) int {
+	if files {
+		return 256 << 10
+	}
+	return 32 << 10
+}
 
 func serveGRPC(ctx context.Context, listener net.Listener, file *os.File, raw bool) error {
 	send := sendPieces
 	if raw {
 		send = sendRawPieces
 	}
+	buffer := grpcBuffer(file != nil)
 	s := grpc.NewServer(
 		grpc.StaticStreamWindowSize(grpcWindow), grpc.StaticConnWindowSize(grpcWindow),
-		grpc.ReadBufferSize(grpcBuffer), grpc.WriteBufferSize(grpcBuffer),
+		grpc.ReadBufferSize(buffer), grpc.WriteBufferSize(buffer),
 		grpc.NumStreamWorkers(grpcWorkers), grpc.MaxRecvMsgSize(math.MaxInt32), grpc.WaitForHandlers(true),
 	)
 	s.RegisterService(&grpc.ServiceDesc{
@@ -75,11 +83,11 @@ type grpcStub struct {
 	raw              bool
 }
 
-func dialGRPC(addr string, apart, raw bool) (stub, error) {
+func dialGRPC(addr string, buffer int, apart, raw bool) (stub, error) {
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
 		grpc.WithStaticStreamWindowSize(grpcWindow), grpc.WithStaticConnWindowSize(grpcWindow),
-		grpc.WithReadBufferSize(grpcBuffer), grpc.WithWriteBufferSize(grpcBuffer),
+		grpc.WithReadBufferSize(buffer), grpc.WithWriteBufferSize(buffer),
 		grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32), grpc.StaticMethod()),
 	}

@@ -48,7 +48,7 @@ type Generator struct{ stub stub }
 // Run runs one round.
 func (g *Generator) Run(ctx context.Context, round Round) (outcome Outcome, err error) {
 	if g.stub == nil {
-		if g.stub, err = round.Stack.dial(ctx, round.Addr, round.Callers); err != nil {
+		if g.stub, err = round.Stack.dial(ctx, round.Addr, round.Plan); err != nil {
 			return Outcome{}, err
 		}
 	}

@@ -72,14 +72,14 @@ func (s Service) Serve(ctx context.Context, listener net.Listener) (err error) {
 	return errors.ErrUnsupported
 }
 
-func (s Stack) dial(ctx context.Context, addr string, callers int) (stub, error) {
+func (s Stack) dial(ctx context.Context, addr string, plan Plan) (stub, error) {
 	switch s.Library {
 	case Blockd:
 		return dialBlockd(addr, s.Lanes), nil
 	case GRPC:
-		return dialGRPC(addr, s.Apart, s.Raw)
+		return dialGRPC(addr, grpcBuffer(plan.FileSize > 0), s.Apart, s.Raw)
 	case DRPC:
-		return dialDRPC(ctx, addr, callers)
+		return dialDRPC(ctx, addr, plan.Callers)
 	}
 	return nil, errors.ErrUnsupported
 }

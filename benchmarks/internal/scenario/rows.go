@@ -62,7 +62,7 @@ func Rows() []Row {
 	products, blockd := all[:2], all[:1]
 	libraries := []rig.Kind{rig.Blockd, rig.GRPC, rig.DRPC}
 	const memoryMiB = 48
-	return []Row{
+	return append([]Row{
 		{"1k", "1 KiB blocks", all, throughput(tiny, load.Raw, outrun(4, 5), memoryBelow(memoryMiB))},
 		{"16k", "16 KiB blocks", all, throughput(small, load.Raw, outrun(1.8, 2.3), memoryBelow(memoryMiB))},
 		{"256k", "256 KiB blocks", all, throughput(medium, load.Raw, outrun(1.1, 1.4), memoryBelow(memoryMiB))},
@@ -75,6 +75,10 @@ func Rows() []Row {
 		{"connections", "1 KiB, 1,000 connections", all, throughput(tiny.from(1000), load.Raw)},
 		{"scale", "1 KiB, ten times the job", all, scaling(tiny, tenfold)},
 		{"go-client", "1 KiB, Go and Java clients", products, clients(tiny)},
+		{"sasl", "SASL", products, secured(withSASL, gains{4, 5}, gains{1.1, 1.4})},
+		{"aes-ctr", "AES-CTR", products, secured(withCTR, gains{frugality: 2}, gains{frugality: 1})},
+		{"aes-gcm", "AES-GCM", blockd, secured(withGCM, gains{}, gains{})},
+		{"tls", "TLS and SASL", products, secured(withTLS, gains{frugality: 2}, gains{frugality: 1})},
 		{"fair-warm", "Fairness, warm page cache", products, fairness(small.from(32))},
 		{"fair-cold", "Fairness, cold page cache", products, fairness(smallCold.from(32))},
 		{"start", "First start", all, firstStart},
@@ -85,7 +89,7 @@ func Rows() []Row {
 		{"calls-1", "64 bytes, one caller", libraries, oneCaller},
 		{"download", "1 GiB file", libraries[:2], largeFile},
 		{"calls-beside", "64 bytes, beside a 1 GiB file", libraries[:2], callsBesideFile},
-	}
+	}, uploadRows()...)
 }
 
 func oneExecutor(blockSize, maps, reduces int) dataset.Shape {
