@@ -60,6 +60,7 @@ linters:
             - $gostd
             - github.com/RoaringBitmap/roaring
             - google.golang.org/protobuf
+            - google.golang.org/protobuf
             - github.com/blockd/blockd/protocol
           deny:
             - {pkg: net, desc: the codec knows no sockets}
@@ -80,26 +81,40 @@ linters:
             - github.com/blockd/blockd/internal/squeeze
             - github.com/blockd/blockd/protocol
             - github.com/blockd/blockd/network
+        handshakes:
+          list-mode: strict
+          files: ["**/network/auth/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/blockd/blockd/internal/buffer
+            - github.com/blockd/blockd/protocol
         server-and-client:
           list-mode: strict
           files: ["**/server/*.go", "**/client/*.go", "!$test"]
           allow: *transport
         shuffle-client:
           list-mode: strict
-          files: ["**/shuffle/*.go", "**/shuffle/internal/layout/*.go", "!$test"]
+          files: ["**/shuffle/*.go", "**/shuffle/internal/{layout,parts}/*.go", "!$test"]
           allow:
             - $gostd
+            - golang.org/x/sync
+            - github.com/cespare/xxhash
+            - github.com/blockd/blockd/internal/backoff
             - github.com/blockd/blockd/internal/buffer
+            - github.com/blockd/blockd/internal/squeeze
             - github.com/blockd/blockd/protocol
             - github.com/blockd/blockd/network
             - github.com/blockd/blockd/client
             - github.com/blockd/blockd/shuffle/internal/layout
+            - github.com/blockd/blockd/shuffle/internal/parts
         shuffle-service:
           list-mode: lax
           files: ["**/shuffle/*/*.go", "**/shuffle/internal/*/*.go", "!$test"]
           deny:
             - {pkg: github.com/alecthomas/kong, desc: flags belong to cmd/blockd}
             - {pkg: github.com/blockd/blockd/internal/settings, desc: that is the daemon's}
+            - {pkg: github.com/blockd/blockd/internal/secrets, desc: that is the daemon's}
+            - {pkg: github.com/blockd/blockd/internal/sparkconf, desc: that is the daemon's}
             - {pkg: github.com/blockd/blockd/internal/testkit, desc: that is for tests}
             - {pkg: github.com/blockd/blockd/shuffle/node, desc: the node assembles these}
   exclusions:

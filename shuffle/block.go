@@ -1,6 +1,7 @@
 package shuffle
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"hash/crc32"
@@ -26,6 +27,8 @@ type Block struct {
 	ID   BlockID
 	Size int64
 
+	detached *bytes.Reader // if set, the whole block, and all below is unused
+
 	body    *client.Body
 	ctx     context.Context // of the Fetch, which outlives the block
 	fetcher *fetcher
@@ -38,6 +41,9 @@ type Block struct {
 
 // Read implements io.Reader. A failure is a *[BlockError].
 func (b *Block) Read(p []byte) (int, error) {
+	if b.detached != nil {
+		return b.detached.Read(p)
+	}
 	if b.failure != nil {
 		return 0, b.failure
 	}
@@ -64,6 +70,9 @@ func (b *Block) Read(p []byte) (int, error) {
 
 // WriteTo implements io.WriterTo.
 func (b *Block) WriteTo(w io.Writer) (int64, error) {
+	if b.detached != nil {
+		return b.detached.WriteTo(w)
+	}
 	if b.failure == nil && b.body.Buffered() {
 		return b.body.WriteTo(w)
 	}

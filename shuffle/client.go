@@ -1,5 +1,6 @@
 // Package shuffle names Spark's blocks, and fetches them from blockd or from
-// Spark's own External Shuffle Service.
+// Spark's own External Shuffle Service. It also uploads to blockd: named blocks,
+// and map outputs.
 //
 // It links nothing of the daemon. To run a service inside a program, see
 // package shuffle/node.
@@ -24,7 +25,7 @@ type Config struct {
 	// RetryFor is how long to keep trying a service whose connections break or
 	// cannot be made. The default is 15 seconds; negative means one attempt.
 	RetryFor time.Duration
-	// Transport tunes the connections.
+	// Transport tunes the connections. Its Auth.App and App default to each other.
 	Transport client.Config
 }
 
@@ -44,9 +45,13 @@ type Client struct {
 
 // NewClient returns a client, which the caller must close.
 func NewClient(config Config) *Client {
+	// This package repeats its named calls itself, for RetryFor.
+	config.Transport.Calls.RetryFor = -1
+	app := cmp.Or(config.App, config.Transport.Auth.App, "default")
+	config.Transport.Auth.App = cmp.Or(config.Transport.Auth.App, app)
 	return &Client{
-		app:       cmp.Or(config.App, "default"),
-		retry:     client.Retry{For: config.RetryFor},
+		app:       app,
+		retry:     client.Retry{For: cmp.Or(config.RetryFor, 15*time.Second)},
 		transport: client.New(config.Transport),
 	}
 }

@@ -11,7 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/auth"
 	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/store"
 )
 
 // Config describes a node. Dirs and DataDir must be set. docs/limits.md says
@@ -20,7 +22,7 @@ type Config struct {
 	// Dirs are the directories, one for each disk, that executors' directories
 	// must lie strictly beneath.
 	Dirs []string
-	// DataDir holds registrations. It is made if need be, and only one node can
+	// DataDir holds registrations and uploads. It is made if need be, and only one node can
 	// use it at a time.
 	DataDir string
 	// Memory bounds caches, stream state and buffers. The default is 256 MiB.
@@ -42,6 +44,19 @@ type Config struct {
 	// ExpireAfter, if set, deletes the map outputs of an application that has had
 	// no connection, no request and no new file for that long.
 	ExpireAfter time.Duration
+	// NoUploads serves Spark only. What was uploaded before is left alone, and not served.
+	NoUploads bool
+	// AppQuota, if set, bounds the bytes that each application has uploaded.
+	AppQuota int64
+	// FreeReserve is the space that uploads leave free on the disk of DataDir. The
+	// default is the smaller of 5% and 10 GiB; negative is none.
+	FreeReserve int64
+	// AbandonAfter is how long an unfinished upload is kept after its last part.
+	// The default is an hour.
+	AbandonAfter time.Duration
+	// Auth is what peers must prove. The default is nothing. A peer that has proved to be
+	// an application is held to it, and cannot have another's directories.
+	Auth auth.Server
 	// Logger defaults to silence. Each message is passed on at a bounded rate.
 	Logger *slog.Logger
 }
@@ -68,12 +83,13 @@ func (c Config) withDefaults() (Config, error) {
 	c.Descriptors = cmp.Or(c.Descriptors, int(min(limit.Cur, 1<<30)))
 	c.MaxConnections = cmp.Or(c.MaxConnections, 1<<14)
 	c.DiskThreads = cmp.Or(c.DiskThreads, 16)
+	c.AbandonAfter = cmp.Or(c.AbandonAfter, time.Hour)
 	if err := c.check(); err != nil {
 		return c, err
 	}
 	// The disks get an eighth of the descriptors for sure, and connections up to
 	// three quarters. Whatever connections leave caches open files.
-	c.DiskThreads = min(c.DiskThreads, max(1, c.Descriptors/8/len(c.Dirs)/disk.DescriptorsPerThread))
+	c.DiskThreads = min(c.DiskThreads, max(1, c.Descriptors/8/c.descriptorsPerThread()))
 	c.MaxConnections = min(c.MaxConnections, c.Descriptors*3/4-ownDescriptors, c.sharedDescriptors())
 	if c.MaxConnections < 1 {
 		return c, fmt.Errorf("a limit of %d open files is too low for %d directories: raise it (ulimit -n)", c.Descriptors, len(c.Dirs))
@@ -90,11 +106,11 @@ func (c Config) check() error {
 	case c.MaxRequestSize > c.Memory/16:
 		return fmt.Errorf("--max-request-size is %s, which needs a --memory of at least %s",
 			size(c.MaxRequestSize), size(16*c.MaxRequestSize))
-	case min(c.MaxRequestSize, c.RegistrationMemory, int64(c.MaxConnections), int64(c.DiskThreads)) < 0,
-		min(c.IdleTimeout, c.ExpireAfter) < 0:
+	case min(c.MaxRequestSize, c.RegistrationMemory, c.AppQuota, int64(c.MaxConnections), int64(c.DiskThreads)) < 0,
+		min(c.IdleTimeout, c.ExpireAfter, c.AbandonAfter) < 0:
 		return errors.New("no limit or duration can be negative")
 	}
-	return nil
+	return c.Auth.Validate()
 }
 
 func size(bytes int64) string { return units.BytesSize(float64(bytes)) }
@@ -107,5 +123,14 @@ func (c Config) descriptorSlack() int { return c.Descriptors / 16 }
 
 // sharedDescriptors are those that connections and cached files divide.
 func (c Config) sharedDescriptors() int {
-	return c.Descriptors - ownDescriptors - c.descriptorSlack() - len(c.Dirs)*c.DiskThreads*disk.DescriptorsPerThread
+	return c.Descriptors - ownDescriptors - c.descriptorSlack() - c.DiskThreads*c.descriptorsPerThread()
+}
+
+// descriptorsPerThread is what each of DiskThreads costs. Uploaded map outputs are
+// served as one more disk.
+func (c Config) descriptorsPerThread() int {
+	if c.NoUploads {
+		return len(c.Dirs) * disk.DescriptorsPerThread
+	}
+	return (len(c.Dirs)+1)*disk.DescriptorsPerThread + store.DescriptorsPerThread
 }

@@ -4,17 +4,23 @@ package node
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"net"
 	"sync"
 
 	"github.com/blockd/blockd/internal/quietlog"
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/shuffle/internal/access"
 	"github.com/blockd/blockd/shuffle/internal/blocks"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 	"github.com/blockd/blockd/shuffle/internal/executors"
 	"github.com/blockd/blockd/shuffle/internal/expiry"
 	"github.com/blockd/blockd/shuffle/internal/service"
+	"github.com/blockd/blockd/shuffle/internal/store"
+	"github.com/blockd/blockd/shuffle/internal/uploads"
 )
 
 // Node is a shuffle service.
@@ -26,6 +32,7 @@ type Node struct {
 	disks     *disk.Set
 	executors *executors.Table
 	cache     *blocks.Cache
+	store     *store.Store // nil with NoUploads
 
 	warn  func()
 	close func() error
@@ -47,6 +54,7 @@ func Open(config Config) (*Node, error) {
 		MaxRequestSize: config.MaxRequestSize,
 		MaxConnections: config.MaxConnections,
 		IdleTimeout:    config.IdleTimeout,
+		Auth:           config.Auth,
 		Logger:         log,
 		Counters:       &n.counters,
 	})
@@ -57,6 +65,7 @@ func Open(config Config) (*Node, error) {
 		Roots:            config.Dirs,
 		Forbidden:        config.DataDir,
 		Threads:          config.DiskThreads,
+		MayReach:         func(app, path string) error { return n.executors.MayReach(app, path) },
 		SpareDescriptors: n.spareDescriptors,
 		Logger:           log,
 	})
@@ -65,12 +74,18 @@ func Open(config Config) (*Node, error) {
 	}
 	n.executors, err = executors.Open(executors.Config{
 		DataDir: config.DataDir, Disks: n.disks, Memory: config.RegistrationMemory, Logger: log,
+		Exclusive: config.Auth.Identifies(),
 	})
 	if err != nil {
 		return nil, err
 	}
 	shuffles.Executors = n.executors
 	n.handlers = shuffles.Handlers()
+	n.handlers.Services = call.NewServices()
+	if err := n.openStore(log); err != nil {
+		return nil, errors.Join(err, n.executors.Close())
+	}
+	shuffles.Store = n.store
 	// Left to Serve, so that a daemon's first line can be its address.
 	n.warn = sync.OnceFunc(func() {
 		for _, dir := range n.disks.Missing() {
@@ -81,16 +96,37 @@ func Open(config Config) (*Node, error) {
 	return n, nil
 }
 
+func (n *Node) openStore(log *slog.Logger) (err error) {
+	c := n.config
+	if c.NoUploads {
+		return nil
+	}
+	n.store, err = store.Open(store.Config{
+		DataDir: c.DataDir, Disks: n.disks, Executors: n.executors, Threads: c.DiskThreads,
+		AppQuota: c.AppQuota, FreeReserve: c.FreeReserve, AbandonAfter: c.AbandonAfter, Logger: log,
+	})
+	if err == nil {
+		uploads.Register(access.Guard(n.handlers.Services), n.store)
+	}
+	return err
+}
+
 // start runs the background work, and arranges to stop it users first.
 func (n *Node) start(sweeper *expiry.Sweeper) {
-	var storeErr error
+	var tableErr, storeErr error
 	stopDisks := background(n.disks.Run)
-	stopUsers := background(n.cache.Run, sweeper.Run, func(ctx context.Context) { storeErr = n.executors.Run(ctx) })
+	stopUsers := background(n.cache.Run, sweeper.Run, func(ctx context.Context) { tableErr = n.executors.Run(ctx) })
+	stopStore := background(func(ctx context.Context) {
+		if n.store != nil {
+			storeErr = n.store.Run(ctx)
+		}
+	})
 	n.close = sync.OnceValue(func() error {
 		n.server.Close()
+		stopStore()
 		stopUsers()
 		stopDisks()
-		return storeErr
+		return errors.Join(tableErr, storeErr)
 	})
 }
 

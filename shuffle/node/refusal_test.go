@@ -45,6 +45,7 @@ func TestUnsupportedMessagesLeaveTheConnectionAlive(t *testing.T) {
 	supported := map[blockmsg.Type]bool{
 		blockmsg.TypeRegisterExecutor: true, blockmsg.TypeFetchShuffleBlocks: true, blockmsg.TypeOpenBlocks: true,
 		blockmsg.TypeGetLocalDirsForExecutors: true, blockmsg.TypeRemoveBlocks: true, blockmsg.TypeDiagnoseCorruption: true,
+		blockmsg.TypeUploadBlock: true,
 	}
 	for _, v := range vectors.Block() {
 		if kind := blockmsg.Type(v.TypeID); supported[kind] {
@@ -99,6 +100,6 @@ func TestRequestAtTheLimitIsAnswered(t *testing.T) {
 	n, _ := start(t)
 	w := dial(t, n.Addr)
 	body := make([]byte, 16<<20-len(protocol.RPCRequest{}.Append(nil)))
-	body[0] = byte(blockmsg.TypeUploadBlock)
+	body[0] = byte(blockmsg.TypeUploadBlockStream)
 	w.wantFailure(w.rpc(body), "not supported")
 }

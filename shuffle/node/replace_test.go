@@ -19,7 +19,7 @@ import (
 // afterCaching runs a test whose map 1 holds "aa" and "bbbb", and has been
 // fetched: once with its descriptor still open, and once with it closed.
 func afterCaching(t *testing.T, test func(t *testing.T, e *testnode.Executor)) {
-	for name, c := range map[string]struct{ descriptors, crowd int }{"roomy": {}, "few descriptors": {32, 20}} {
+	for name, c := range map[string]struct{ descriptors, crowd int }{"roomy": {}, "few descriptors": {40, 20}} {
 		t.Run(name, func(t *testing.T) {
 			e := testnode.Start(t, node.Config{Descriptors: c.descriptors}).Executor(t, "0")
 			crowd := func() {

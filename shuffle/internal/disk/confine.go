@@ -24,6 +24,7 @@ type Dir struct {
 	Path string
 	set  *Set
 	disk *disk // nil if Path is beneath no root
+	own  bool  // see Set.Own
 }
 
 // Locate admits a directory that a peer names. It does not wait for a disk that
@@ -104,7 +105,7 @@ func (s *Set) Restore(path string) Dir {
 }
 
 func (d Dir) check() error {
-	if d.Path == d.set.forbidden || beneath(d.set.forbidden, d.Path) {
+	if !d.own && (d.Path == d.set.forbidden || beneath(d.set.forbidden, d.Path)) {
 		return fmt.Errorf("%.300q lies in --data-dir, which is never served", d.Path)
 	}
 	if d.disk == nil {

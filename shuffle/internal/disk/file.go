@@ -101,7 +101,10 @@ func (d Dir) followLinks(caller Caller) (Dir, error) {
 	if target.Path == d.Path {
 		return d, errDeadLink
 	}
-	if err := target.check(); err != nil {
+	if err = target.check(); err == nil && d.set.config.MayReach != nil {
+		err = d.set.config.MayReach(caller.App, target.Path)
+	}
+	if err != nil {
 		return d, fmt.Errorf("is behind a link, and %w", err)
 	}
 	return target, nil

@@ -28,6 +28,8 @@ type Config struct {
 	Roots []string
 	// Forbidden is a directory that is never touched, even beneath a root.
 	Forbidden string
+	// MayReach can refuse an application the path that a link leads to. Optional.
+	MayReach func(app, path string) error
 	// Threads bounds the work on one disk that may wait for it. As many again
 	// may do work that should not.
 	Threads int

@@ -1,13 +1,9 @@
 package executors
 
 import (
-	"context"
 	"errors"
 	"fmt"
 )
-
-// maxGroup is the most changes that share a transaction.
-const maxGroup = 1024
 
 var errFull = errors.New("the table of registrations is full")
 
@@ -16,50 +12,11 @@ type change struct {
 	key  Key
 	to   *Executor // nil to forget it
 	from *Executor // if set, the change is void unless this is still the registration
-	done chan<- error
 }
 
-func (t *Table) submit(ctx context.Context, changes ...change) error {
-	done := make(chan error, len(changes))
-	for _, c := range changes {
-		c.done = done
-		select {
-		case t.changes <- c:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	for range changes {
-		select {
-		case err := <-done:
-			if err != nil {
-				return err
-			}
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	return nil
-}
-
-// commitChanges takes whatever has queued up during the last sync. Groups form
-// under load, and a lone change waits for nothing.
-func (t *Table) commitChanges(ctx context.Context) {
-	for {
-		select {
-		case first := <-t.changes:
-			group := []change{first}
-			for len(t.changes) > 0 && len(group) < maxGroup {
-				group = append(group, <-t.changes)
-			}
-			t.commit(group)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-func (t *Table) commit(group []change) {
+func (t *Table) commit(group []change) []error {
+	t.committing.Lock()
+	defer t.committing.Unlock()
 	tx := transaction{table: t, writes: map[Key]*Executor{}, size: t.size}
 	refusals := make([]error, len(group))
 	for i, c := range group {
@@ -68,12 +25,16 @@ func (t *Table) commit(group []change) {
 	err := t.store.write(tx.writes)
 	if err != nil {
 		err = fmt.Errorf("cannot store the registration: %w", err)
+		for key, e := range tx.writes {
+			t.claims.replace(e, t.lookup(key))
+		}
 	} else {
 		t.publish(&tx)
 	}
-	for i, c := range group {
-		c.done <- errors.Join(refusals[i], err)
+	for i := range refusals {
+		refusals[i] = errors.Join(refusals[i], err)
 	}
+	return refusals
 }
 
 func (t *Table) publish(tx *transaction) {
@@ -112,6 +73,12 @@ func (tx *transaction) apply(c change) error {
 	if c.from != nil && c.from != tx.current(c.key) {
 		return nil
 	}
+	if tx.table.hosted[c.key] != nil && c.to != nil {
+		return errHosted
+	}
+	if err := tx.table.claims.check(c.to.claims()...); err != nil && c.from == nil {
+		return err
+	}
 	tx.displaceAbsent(c)
 	if tx.overflows(c) {
 		return errFull
@@ -137,6 +104,7 @@ func (tx *transaction) overflows(c change) bool {
 
 func (tx *transaction) set(key Key, to *Executor) {
 	tx.size += tx.growth(key, to)
+	tx.table.claims.replace(tx.current(key), to) // undone if the write fails
 	tx.writes[key] = to
 }
 

@@ -1,12 +1,12 @@
 package executors
 
 import (
-	"encoding/binary"
 	"hash/crc32"
 	"reflect"
 	"slices"
 	"testing"
 
+	"github.com/blockd/blockd/shuffle/internal/database"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 )
 
@@ -26,7 +26,7 @@ func FuzzDecodeRecord(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, key, fields []byte) {
 		// A fuzzer would never get past the checksum by itself.
-		value := binary.BigEndian.AppendUint32(slices.Clip(fields), crc32.Checksum(fields, castagnoli))
+		value := database.Seal(slices.Clip(fields))
 		r, err := decodeRecord(key, value)
 		if err != nil {
 			return

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/blockd/blockd/shuffle/internal/database"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 	"github.com/blockd/blockd/shuffle/internal/layout"
 )
@@ -34,6 +35,8 @@ type Executor struct {
 	Dirs []disk.Dir
 	// Serial differs between any two registrations in a process.
 	Serial uint64
+	// Hosted says that its files were uploaded, and belong to the store.
+	Hosted bool
 
 	subDirs int
 	volumes []disk.Volume // zero for a directory that was never seen
@@ -65,19 +68,25 @@ type Config struct {
 	Disks   *disk.Set
 	// Memory bounds all registrations together.
 	Memory int64
-	Logger *slog.Logger
+	// Exclusive keeps each application out of the others' directories, and those above and below.
+	Exclusive bool
+	Logger    *slog.Logger
 }
 
 // Table is all registrations.
 type Table struct {
 	config  Config
 	store   *store
-	changes chan change // to the one goroutine that writes; never closed
+	changes *database.Queue[change]
 	serial  atomic.Uint64
-	size    int64 // that goroutine's
+	claims  *claims // nil unless Exclusive; changed under committing
 
-	mu    sync.RWMutex
-	byKey map[Key]*Executor
+	committing sync.Mutex // taken before mu
+	size       int64
+
+	mu     sync.RWMutex
+	byKey  map[Key]*Executor
+	hosted map[Key]*Executor // changed under both locks
 }
 
 // Open loads the stored registrations. The caller must then call [Table.Run].
@@ -86,12 +95,16 @@ func Open(config Config) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{config: config, store: store, changes: make(chan change, maxGroup), byKey: map[Key]*Executor{}}
+	t := &Table{config: config, store: store, byKey: map[Key]*Executor{}, hosted: map[Key]*Executor{}}
+	t.changes = database.NewQueue(t.commit)
 	for _, r := range records {
 		e := r.executor(config.Disks)
 		e.Serial = t.serial.Add(1)
 		t.byKey[e.Key] = e
 		t.size += e.footprint()
+	}
+	if config.Exclusive {
+		t.claims = newClaims(t.All())
 	}
 	return t, nil
 }
@@ -102,9 +115,12 @@ func (t *Table) Run(ctx context.Context) error {
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	watcher.Go(func() { t.watchDirectories(ctx) })
-	t.commitChanges(ctx)
-	return t.store.close()
+	t.changes.Run(ctx)
+	return t.Close()
 }
+
+// Close is for a table that will not be run after all.
+func (t *Table) Close() error { return t.store.close() }
 
 // Register returns once the registration is on disk.
 func (t *Table) Register(ctx context.Context, key Key, dirs []string, subDirs int) error {
@@ -122,7 +138,7 @@ func (t *Table) Register(ctx context.Context, key Key, dirs []string, subDirs in
 		}
 		e.Dirs, e.volumes = append(e.Dirs, dir), append(e.volumes, volume)
 	}
-	return t.submit(ctx, change{key: key, to: e})
+	return t.changes.Submit(ctx, change{key: key, to: e})
 }
 
 func checkRegistration(key Key, dirs []string, subDirs int) error {
@@ -146,6 +162,9 @@ func checkRegistration(key Key, dirs []string, subDirs int) error {
 // Find returns a registration.
 func (t *Table) Find(key Key) (*Executor, error) {
 	if e := t.lookup(key); e != nil {
+		return e, nil
+	}
+	if e := t.lookupHosted(key); e != nil {
 		return e, nil
 	}
 	return nil, fmt.Errorf("executor %.100q of application %.100q is not registered", key.ID, key.App)

@@ -63,7 +63,7 @@ func (t *Table) inspect(ctx context.Context, root string) {
 			changes = append(changes, change{key: e.Key, from: e, to: &moved})
 		}
 	}
-	switch err := t.submit(ctx, changes...); {
+	switch err := t.changes.Submit(ctx, changes...); {
 	case err != nil && ctx.Err() == nil:
 		t.config.Logger.Error("cannot update registrations", "error", err)
 	case err == nil && forgotten > 0:

@@ -47,6 +47,6 @@ func TestForgettingSparesALaterRegistration(t *testing.T) {
 	must(t, f.add("1"))
 	stale := f.All()[0]
 	must(t, f.add("1"))
-	must(t, f.submit(t.Context(), change{key: stale.Key, from: stale}))
+	must(t, f.changes.Submit(t.Context(), change{key: stale.Key, from: stale}))
 	f.expect("1")
 }

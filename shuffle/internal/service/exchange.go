@@ -6,6 +6,7 @@ import (
 	"github.com/blockd/blockd/protocol/blockmsg"
 	"github.com/blockd/blockd/server"
 	"github.com/blockd/blockd/shuffle"
+	"github.com/blockd/blockd/shuffle/internal/access"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 	"github.com/blockd/blockd/shuffle/internal/executors"
 )
@@ -15,11 +16,12 @@ type exchange struct {
 	*Service
 	ctx     context.Context
 	request *server.Request
+	grant   access.Grant
 }
 
 // executor is the only way from a request to anyone's files.
-func (c exchange) executor(app, id string) (*executors.Executor, error) {
-	e, err := c.Executors.Find(executors.Key{App: app, ID: id})
+func (c exchange) executor(id string) (*executors.Executor, error) {
+	e, err := c.Executors.Find(executors.Key{App: c.grant.App(), ID: id})
 	if err == nil {
 		c.Activity.Requested(c.request.Peer.Endpoint(), e.App)
 	}
@@ -31,7 +33,7 @@ func (c exchange) caller(e *executors.Executor) disk.Caller {
 }
 
 func (c exchange) register(m *blockmsg.RegisterExecutor) error {
-	key := executors.Key{App: m.AppID, ID: m.ExecID}
+	key := executors.Key{App: c.grant.App(), ID: m.ExecID}
 	if err := c.Executors.Register(c.ctx, key, m.LocalDirs, int(m.SubDirsPerLocalDir)); err != nil {
 		return err
 	}
@@ -48,7 +50,7 @@ func (c exchange) localDirs(m *blockmsg.GetLocalDirsForExecutors) (blockmsg.Mess
 		if found[id] != nil {
 			continue
 		}
-		e, err := c.executor(m.AppID, id)
+		e, err := c.executor(id)
 		if err != nil {
 			return nil, err
 		}
@@ -70,17 +72,22 @@ func (c exchange) localDirs(m *blockmsg.GetLocalDirsForExecutors) (blockmsg.Mess
 }
 
 func (c exchange) remove(m *blockmsg.RemoveBlocks) (blockmsg.Message, error) {
-	e, err := c.executor(m.AppID, m.ExecID)
+	e, err := c.executor(m.ExecID)
 	if err != nil {
 		return nil, err
 	}
-	removed, err := c.Blocks.Remove(c.caller(e), e, m.BlockIDs)
+	var removed int
+	if e.Hosted {
+		removed, err = c.Store.RemoveMaps(c.caller(e), e.ID, m.BlockIDs)
+	} else {
+		removed, err = c.Blocks.Remove(c.caller(e), e, m.BlockIDs)
+	}
 	return &blockmsg.BlocksRemoved{NumRemovedBlocks: int32(removed)}, err
 }
 
 func (c exchange) diagnose(m *blockmsg.DiagnoseCorruption) (blockmsg.Message, error) {
 	const readBuffers = 128 << 10
-	e, err := c.executor(m.AppID, m.ExecID)
+	e, err := c.executor(m.ExecID)
 	if err == nil {
 		err = c.request.Reserve(c.ctx, readBuffers)
 	}

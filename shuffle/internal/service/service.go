@@ -12,17 +12,21 @@ import (
 	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/protocol/blockmsg"
 	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/shuffle/internal/access"
 	"github.com/blockd/blockd/shuffle/internal/blocks"
 	"github.com/blockd/blockd/shuffle/internal/executors"
 	"github.com/blockd/blockd/shuffle/internal/expiry"
+	"github.com/blockd/blockd/shuffle/internal/store"
 )
 
-// Service is the shuffle service. All its fields must be set.
+// Service is the shuffle service. All its fields but Store must be set.
 type Service struct {
 	Executors *executors.Table
 	Blocks    *blocks.Cache
 	Activity  *expiry.Activity
 	Logger    *slog.Logger
+	// Store is nil if uploads are off.
+	Store *store.Store
 }
 
 // Handlers plug the service into a server.
@@ -35,6 +39,7 @@ func (s *Service) Handlers() server.Handlers {
 			}
 			return reply.Append(nil), nil
 		},
+		Upload: s.uploadBlockStream,
 		Events: func(event call.Event) {
 			if event.Kind == call.Closed {
 				s.Activity.Disconnected(event.Endpoint)
@@ -48,6 +53,7 @@ func (s *Service) Handlers() server.Handlers {
 var parseFactor = map[blockmsg.Type]int64{
 	blockmsg.TypeFetchShuffleBlocks:       1,
 	blockmsg.TypeDiagnoseCorruption:       1,
+	blockmsg.TypeUploadBlock:              1,
 	blockmsg.TypeOpenBlocks:               5,
 	blockmsg.TypeRegisterExecutor:         5,
 	blockmsg.TypeRemoveBlocks:             5,
@@ -71,8 +77,16 @@ func (s *Service) answer(ctx context.Context, request *server.Request) (blockmsg
 	if err != nil {
 		return nil, err
 	}
+	about, ok := message.(access.Request)
+	if !ok {
+		return nil, unsupported(kind)
+	}
+	grant, err := access.Admit(ctx, request.Peer.Endpoint(), about.GetApp())
+	if err != nil {
+		return nil, err
+	}
 
-	c := exchange{Service: s, ctx: ctx, request: request}
+	c := exchange{Service: s, ctx: ctx, request: request, grant: grant}
 	switch m := message.(type) {
 	case *blockmsg.FetchShuffleBlocks:
 		return c.fetchShuffleBlocks(m)
@@ -86,6 +100,8 @@ func (s *Service) answer(ctx context.Context, request *server.Request) (blockmsg
 		return c.remove(m)
 	case *blockmsg.DiagnoseCorruption:
 		return c.diagnose(m)
+	case *blockmsg.UploadBlock:
+		return nil, c.uploadBlock(m)
 	default:
 		return nil, unsupported(kind)
 	}
@@ -94,7 +110,7 @@ func (s *Service) answer(ctx context.Context, request *server.Request) (blockmsg
 func unsupported(kind blockmsg.Type) error {
 	const sasl, aes = 0xEA, 0xFB
 	if kind == sasl || kind == aes {
-		return errors.New("this service does not authenticate: spark.authenticate must be false")
+		return errors.New("this service takes no secret: start it with --secret-file, or set spark.authenticate=false")
 	}
 	return fmt.Errorf("message %v is not supported", kind)
 }

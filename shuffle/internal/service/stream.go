@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"time"
 
 	"github.com/blockd/blockd/network"
 	"github.com/blockd/blockd/protocol"
@@ -21,6 +20,8 @@ import (
 const (
 	readAheadBlocks = 64
 	readAheadBytes  = 8 << 20
+	// yieldingShare divides both, since a light application's reads queue behind these in the disk.
+	yieldingShare = 8
 )
 
 func (c exchange) fetchShuffleBlocks(m *blockmsg.FetchShuffleBlocks) (blockmsg.Message, error) {
@@ -28,7 +29,7 @@ func (c exchange) fetchShuffleBlocks(m *blockmsg.FetchShuffleBlocks) (blockmsg.M
 	if err != nil {
 		return nil, err
 	}
-	return c.openStream(m.AppID, m.ExecID, list)
+	return c.openStream(m.ExecID, list)
 }
 
 func (c exchange) openBlocks(m *blockmsg.OpenBlocks) (blockmsg.Message, error) {
@@ -36,12 +37,12 @@ func (c exchange) openBlocks(m *blockmsg.OpenBlocks) (blockmsg.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.openStream(m.AppID, m.ExecID, list)
+	return c.openStream(m.ExecID, list)
 }
 
 // openStream touches no disk: each block is found when it is asked for.
-func (c exchange) openStream(app, execID string, list blockList) (blockmsg.Message, error) {
-	e, err := c.executor(app, execID)
+func (c exchange) openStream(execID string, list blockList) (blockmsg.Message, error) {
+	e, err := c.executor(execID)
 	if err != nil {
 		return nil, err
 	}
@@ -78,18 +79,22 @@ func (s *stream) chunk(_ context.Context, request server.ChunkRequest) (network.
 	}
 	s.file = block.File
 	if request.Index >= s.nextProbe {
-		s.readAhead(request.Index, block, request.Received)
+		s.readAhead(request, block)
 	}
 	return network.FileRange(s, block.Offset, block.Size), nil
 }
 
-func (s *stream) readAhead(index int, block blocks.Range, since time.Time) {
-	end := min(index+readAheadBlocks, s.list.count())
-	s.nextProbe = min(end, index+int(readAheadBytes/block.Size))
+func (s *stream) readAhead(request server.ChunkRequest, block blocks.Range) {
+	index, count, room := request.Index, readAheadBlocks, int64(readAheadBytes)
+	if request.Yielding {
+		count, room = count/yieldingShare, room/yieldingShare
+	}
+	end := min(index+count, s.list.count())
+	s.nextProbe = min(end, index+int(room/block.Size))
 	if index+1 == end || !block.File.Cold(s.caller, block.Offset) {
 		return
 	}
-	for room := int64(readAheadBytes); ; {
+	for {
 		if size := min(block.Size, room); size > 0 {
 			block.File.Prefetch(s.caller, block.Offset, size)
 			room -= size
@@ -99,7 +104,7 @@ func (s *stream) readAhead(index int, block blocks.Range, since time.Time) {
 			return
 		}
 		// A block that cannot be found is reported when its turn comes.
-		block, _ = s.cache.Find(s.caller, s.executor, s.list.at(index), since)
+		block, _ = s.cache.Find(s.caller, s.executor, s.list.at(index), request.Received)
 	}
 }
 

@@ -1,4 +1,4 @@
-package executors
+package database
 
 import (
 	"cmp"
@@ -15,7 +15,7 @@ import (
 
 // verify looks for damage without writing. Opening a database for writing trusts
 // it, and may change it.
-func verify(path string) error {
+func (s *Schema) verify(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -37,8 +37,7 @@ func verify(path string) error {
 			if err := verifyPages(file, tx); err != nil {
 				return err
 			}
-			_, err := readAll(tx)
-			return err
+			return s.check(tx)
 		})
 	})
 }

@@ -1,0 +1,75 @@
+package database
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// AppendText appends a length, as an unsigned varint, and the bytes.
+func AppendText(dst []byte, text string) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+// Seal appends a record's checksum. bbolt checks no data page.
+func Seal(record []byte) []byte {
+	return binary.BigEndian.AppendUint32(record, crc32.Checksum(record, castagnoli))
+}
+
+// Fields reads a record. After a fault it gives zeros, and [Fields.Whole] is false.
+type Fields struct {
+	rest   []byte
+	broken bool
+}
+
+// Read returns the fields of something that has no checksum, such as a key.
+func Read(record []byte) Fields { return Fields{rest: record} }
+
+// Unseal returns the fields of a sealed record.
+func Unseal(sealed []byte) Fields {
+	end := len(sealed) - crc32.Size
+	if end < 0 || crc32.Checksum(sealed[:end], castagnoli) != binary.BigEndian.Uint32(sealed[end:]) {
+		return Fields{broken: true}
+	}
+	return Read(sealed[:end])
+}
+
+// Number reads an unsigned varint.
+func (f *Fields) Number() uint64 {
+	value, n := binary.Uvarint(f.rest)
+	if n <= 0 {
+		*f = Fields{broken: true}
+		return 0
+	}
+	f.rest = f.rest[n:]
+	return value
+}
+
+// Bytes is [Fields.Text] without a copy.
+func (f *Fields) Bytes() []byte {
+	n := f.Number()
+	if n > uint64(len(f.rest)) {
+		*f = Fields{broken: true}
+		return nil
+	}
+	text := f.rest[:n]
+	f.rest = f.rest[n:]
+	return text
+}
+
+// Text reads what [AppendText] wrote.
+func (f *Fields) Text() string { return string(f.Bytes()) }
+
+// Rest reads all that is left.
+func (f *Fields) Rest() string {
+	rest := string(f.rest)
+	f.rest = nil
+	return rest
+}
+
+// More reports whether anything is left.
+func (f *Fields) More() bool { return len(f.rest) > 0 }
+
+// Whole reports whether the record was sound, and has been read to its end.
+func (f *Fields) Whole() bool { return !f.broken && !f.More() }

@@ -1,0 +1,51 @@
+package service
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/protocol/blockmsg"
+	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/shuffle/internal/access"
+	"github.com/blockd/blockd/shuffle/internal/uploads"
+)
+
+var errNoUploads = errors.New("this server takes no uploads")
+
+func (c exchange) uploadBlock(m *blockmsg.UploadBlock) error {
+	block := &blockmsg.UploadBlockStream{BlockID: m.BlockID, Metadata: m.Metadata}
+	return c.put(c.grant, block, bytes.NewReader(m.BlockData), int64(len(m.BlockData)))
+}
+
+func (s *Service) uploadBlockStream(ctx context.Context, peer *server.Peer, meta []byte, body *network.Payload) ([]byte, error) {
+	// Judged before it is parsed: other messages can grow to many times their size.
+	if len(meta) == 0 || blockmsg.Type(meta[0]) != blockmsg.TypeUploadBlockStream {
+		return nil, errors.New("an upload must begin with UploadBlockStream")
+	}
+	message, err := blockmsg.Parse(meta)
+	block, ok := message.(*blockmsg.UploadBlockStream)
+	if !ok {
+		return nil, err
+	}
+	app := cmp.Or(peer.Endpoint().Identity().App, "default") // the message names none
+	grant, err := access.Admit(ctx, peer.Endpoint(), app)
+	if err != nil {
+		return nil, err
+	}
+	return nil, s.put(grant, block, body, body.Size())
+}
+
+func (s *Service) put(grant access.Grant, block *blockmsg.UploadBlockStream, body io.Reader, size int64) error {
+	if s.Store == nil {
+		return errNoUploads
+	}
+	if err := uploads.NewVisit(s.Store, grant).Put(block.BlockID, block.Metadata, body, size); err != nil {
+		return fmt.Errorf("block %.200q: %w", block.BlockID, err)
+	}
+	return nil
+}

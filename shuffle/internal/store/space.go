@@ -1,0 +1,120 @@
+package store
+
+import (
+	"sync"
+
+	"github.com/docker/go-units"
+	"golang.org/x/sys/unix"
+
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/shuffle/internal/parts"
+)
+
+// ledger is the space that unfinished uploads have been promised.
+type ledger struct {
+	mu        sync.Mutex
+	claimed   map[string]int64 // by application, for the quota
+	unwritten int64            // what the file system does not count yet, for the reserve
+}
+
+// claim is one upload's part of the ledger, under its lock.
+type claim struct {
+	app           string
+	size, written int64
+}
+
+func (l *ledger) set(c *claim, to claim) {
+	to.size = max(to.size, to.written)
+	l.unwritten += (to.size - to.written) - (c.size - c.written)
+	l.adjust(c.app, -c.size)
+	l.adjust(to.app, to.size)
+	*c = to
+}
+
+func (l *ledger) adjust(app string, by int64) {
+	if l.claimed[app] += by; l.claimed[app] == 0 {
+		delete(l.claimed, app)
+	}
+}
+
+// change edits a claim without asking whether there is room.
+func (l *ledger) change(c *claim, edit func(*claim)) claim {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	to := *c
+	edit(&to)
+	l.set(c, to)
+	return *c
+}
+
+func (l *ledger) read(c *claim) claim {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return *c
+}
+
+// Claim sets room aside for size bytes in all, or says why there is none.
+func (u *Upload) Claim(size int64) error {
+	s := u.store
+	if size > parts.MaxBlock {
+		return call.Errorf(call.TooLarge, "an upload can have at most %s", human(parts.MaxBlock))
+	}
+	return u.whileOpen(func() error { return s.claim(u, size) })
+}
+
+// claim holds the ledger's lock while it looks, so that no bytes move unseen from
+// the ledger to the disk or the catalog.
+func (s *Store) claim(u *Upload, size int64) error {
+	l := &s.space
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	growth := size - u.claim.size
+	if growth <= 0 && u.claim.size > 0 { // even an empty block takes an inode and a record
+		return nil
+	}
+	if err := s.checkQuota(u.target, l.claimed[u.target.app]+growth, size); err != nil {
+		return err
+	}
+	if err := s.checkReserve(l.unwritten+growth, size); err != nil {
+		return err
+	}
+	l.set(&u.claim, claim{u.target.app, size, u.claim.written})
+	return nil
+}
+
+// checkQuota does not count what the upload will replace.
+func (s *Store) checkQuota(t target, claimed, size int64) error {
+	if s.config.AppQuota == 0 {
+		return nil
+	}
+	return s.view(func(c catalog) error {
+		used := c.usage(t.app) + claimed - size
+		if old, err := c.find(t); err == nil {
+			used -= old.cost
+		}
+		if used+size > s.config.AppQuota {
+			return call.Errorf(call.NoSpace, "%s would pass the quota of application %.100q, which uses %s of %s: "+
+				"remove some blocks, or raise --app-quota", human(size), t.app, human(used), human(s.config.AppQuota))
+		}
+		return nil
+	})
+}
+
+func (s *Store) checkReserve(unwritten, size int64) error {
+	var volume unix.Statfs_t
+	if err := unix.Statfs(s.dir, &volume); err != nil {
+		return s.diskError(err)
+	}
+	unit := int64(volume.Bsize) //nolint:unconvert // it is narrower on other systems
+	free, reserve := int64(volume.Bavail)*unit, max(s.config.FreeReserve, 0)
+	if s.config.FreeReserve == 0 {
+		reserve = min(int64(volume.Blocks)*unit/20, 10<<30)
+	}
+	if free-unwritten < reserve {
+		return call.Errorf(call.NoSpace, "the server's disk is too full for %s: it has %s free, and keeps a reserve of %s "+
+			"(--free-reserve)", human(size), human(free), human(reserve))
+	}
+	return nil
+}
+
+func human(size int64) string { return units.BytesSize(float64(size)) }

@@ -1,0 +1,66 @@
+// Package uploads answers the calls that store, read and list uploads.
+package uploads
+
+import (
+	"github.com/blockd/blockd/internal/buffer"
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/storepb"
+	"github.com/blockd/blockd/shuffle/internal/access"
+	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/parts"
+	"github.com/blockd/blockd/shuffle/internal/store"
+)
+
+// Register adds the store's methods. Transfers run inline: each has a connection
+// to itself, and one that stalls must not hold a place in a pool.
+func Register(services access.Services, s *store.Store) {
+	access.HandleUpload(services, parts.Write, func(g access.Grant, r *storepb.WriteRequest, body *network.Loan) (*storepb.WriteReply, error) {
+		return NewVisit(s, g).write(r, body)
+	}, call.Inline())
+	access.HandleDownload(services, parts.Read, func(g access.Grant, r *storepb.ReadRequest) (*storepb.ReadReply, network.Body, error) {
+		return NewVisit(s, g).read(r)
+	}, call.Inline())
+	handle(services, s, parts.Abort, Visit.abort)
+	handle(services, s, parts.Check, Visit.check)
+	handle(services, s, parts.Stat, func(v Visit, r *storepb.BlockRequest) (*storepb.Info, error) {
+		return v.store.Stat(v.caller, r.GetName())
+	})
+	handle(services, s, parts.List, func(v Visit, r *storepb.ListRequest) (*storepb.ListReply, error) {
+		return v.store.List(v.caller, string(r.GetPrefix()), r.GetAfter())
+	})
+	handle(services, s, parts.Delete, func(v Visit, r *storepb.BlockRequest) (*storepb.Empty, error) {
+		return nil, v.store.Delete(v.caller, r.GetName())
+	})
+}
+
+// Visit is one request's way to the store. The store knows no other application
+// than its caller's.
+type Visit struct {
+	store  *store.Store
+	caller disk.Caller
+	meter  network.Meter
+}
+
+// NewVisit is the only way to a Visit.
+func NewVisit(s *store.Store, g access.Grant) Visit {
+	return Visit{s, disk.Caller{Context: g.Context(), App: g.App()}, g.Peer().Conn().Config().Meter}
+}
+
+func handle[Request access.Request, Reply any](
+	services access.Services, s *store.Store, method call.Method[Request, Reply], answer func(Visit, Request) (Reply, error),
+) {
+	access.Handle(services, method, func(g access.Grant, r Request) (Reply, error) { return answer(NewVisit(s, g), r) })
+}
+
+// borrow returns a buffer that the connection is charged for, with extra bytes beside it.
+func (v Visit) borrow(size, extra int64) (_ []byte, release func(), _ error) {
+	if err := v.meter.Take(v.caller.Context, size+extra); err != nil {
+		return nil, nil, err
+	}
+	b := buffer.Get(int(size))
+	return b.B, func() {
+		b.Release()
+		v.meter.Give(size + extra)
+	}, nil
+}

@@ -1,0 +1,224 @@
+package shuffle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"sync"
+	"time"
+
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/storepb"
+	"github.com/blockd/blockd/shuffle/internal/parts"
+)
+
+// PutOptions tune an upload. The zero value works.
+type PutOptions struct {
+	// Size, if it is not zero, is exactly what will be written. It lets a server
+	// that has no room refuse at the start.
+	Size int64
+	// Compress sends the parts that shrink in zstd. They are stored as they were.
+	Compress bool
+	// Metadata is kept with a named block, up to 64 KiB.
+	Metadata []byte
+}
+
+const (
+	// maxSegments is how many an upload holds: one that is being filled, and the
+	// rest in flight. Together they are within parts.Window.
+	maxSegments = 6
+	// abortPatience is short, since the server clears abandoned uploads by itself.
+	abortPatience = 2 * time.Second
+)
+
+var errAborted = errors.New("the upload was aborted")
+
+// Put stores all that r holds as a named block, in place of any other of that
+// name. When it returns nil, the block is on the server's disk.
+func (c *Client) Put(ctx context.Context, addr, name string, r io.Reader, options PutOptions) (Info, error) {
+	w, err := c.Create(ctx, addr, name, options)
+	if err != nil {
+		return Info{}, err
+	}
+	defer w.Abort()
+	if _, err := w.ReadFrom(r); err != nil {
+		return Info{}, err
+	}
+	err = w.Close()
+	return w.Info(), err
+}
+
+// Create begins a named block. The caller must close or abort the writer; ctx
+// covers that too.
+func (c *Client) Create(ctx context.Context, addr, name string, options PutOptions) (*Writer, error) {
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
+	return c.newWriter(ctx, addr, describe(name), &storepb.Upload{Target: &storepb.Upload_Name{Name: name}}, options)
+}
+
+// Writer uploads what is written to it, in bounded memory. It outlasts broken
+// connections and restarts of the server. Nobody sees the block before Close.
+// It is not safe for concurrent use: to interrupt it, end its context.
+type Writer struct {
+	sender
+	what   string
+	cancel context.CancelCauseFunc
+	commit *storepb.Commit // its Size counts what was written
+	digest parts.Digest
+
+	filling  *segment
+	made     int           // segments
+	idle     chan *segment // acknowledged, or given up
+	inFlight sync.WaitGroup
+
+	ended bool
+	err   error
+	info  Info
+}
+
+func (c *Client) newWriter(ctx context.Context, addr, what string, upload *storepb.Upload, options PutOptions) (*Writer, error) {
+	if options.Size < 0 {
+		return nil, blame(what, call.Errorf(call.Invalid, "its size cannot be %d", options.Size))
+	}
+	if err := parts.CheckMetadata(options.Metadata); err != nil {
+		return nil, blame(what, err)
+	}
+	upload.App, upload.Id = c.app, parts.NewID()
+	w := &Writer{
+		sender: sender{client: c, addr: addr, upload: upload, options: options},
+		what:   what, commit: &storepb.Commit{Metadata: options.Metadata}, digest: parts.NewDigest(),
+		filling: newSegment(options.Size), made: 1, idle: make(chan *segment, maxSegments),
+	}
+	w.ctx, w.cancel = context.WithCancelCause(ctx)
+	if options.Size > segmentSize { // an empty segment claims the room
+		if _, err := w.send(w.filling, nil); err != nil {
+			return nil, w.end(err)
+		}
+	}
+	return w, nil
+}
+
+// Write implements io.Writer. It waits while the server is behind.
+func (w *Writer) Write(p []byte) (written int, _ error) {
+	for {
+		room, err := w.room()
+		if err != nil {
+			return written, err
+		}
+		n := copy(room, p[written:])
+		w.advance(n)
+		if written += n; written == len(p) {
+			return written, nil
+		}
+	}
+}
+
+// ReadFrom implements io.ReaderFrom, and saves a copy. An error of r aborts the
+// upload, so that Close cannot commit a part of it.
+func (w *Writer) ReadFrom(r io.Reader) (read int64, _ error) {
+	for {
+		room, err := w.room()
+		if err != nil {
+			return read, err
+		}
+		n, err := r.Read(room)
+		w.advance(n)
+		if read += int64(n); err == io.EOF {
+			return read, nil
+		} else if err != nil {
+			return read, w.end(err)
+		}
+	}
+}
+
+// room returns free space, up to the end of the present part.
+func (w *Writer) room() ([]byte, error) {
+	switch {
+	case w.ended && w.err == nil:
+		return nil, blame(w.what, fs.ErrClosed)
+	case w.ended || w.ctx.Err() != nil:
+		return nil, w.end(context.Cause(w.ctx))
+	case w.options.Size > 0 && w.commit.Size > w.options.Size:
+		return nil, w.end(w.wrongSize())
+	}
+	if w.filling.full() {
+		full := w.filling
+		w.inFlight.Go(func() {
+			if _, err := w.send(full, nil); err != nil {
+				w.cancel(err)
+			}
+			w.idle <- full
+		})
+		if len(w.idle) == 0 && w.made < maxSegments {
+			w.filling, w.made = newSegment(segmentSize), w.made+1
+		} else {
+			w.filling = <-w.idle // each send ends with the context
+		}
+		w.filling.reset(w.commit.Size / parts.Size)
+	}
+	return w.filling.room(), nil
+}
+
+// advance hashes a part as soon as it is whole, while it is still in the CPU's cache.
+func (w *Writer) advance(n int) {
+	w.commit.Size += int64(n)
+	if w.filling.extend(n) == parts.Size {
+		w.digest.Add(w.filling.endPart())
+	}
+}
+
+func (w *Writer) wrongSize() error {
+	return fmt.Errorf("%d bytes were written, where PutOptions.Size promised %d", w.commit.Size, w.options.Size)
+}
+
+// Close commits. When it returns nil, all is on the server's disk. After a
+// failure the block is as it was before, or else whole.
+func (w *Writer) Close() error {
+	if w.ended {
+		return w.err
+	}
+	if w.options.Size > 0 && w.commit.Size != w.options.Size {
+		return w.end(w.wrongSize())
+	}
+	if w.filling.extend(0) > 0 {
+		w.digest.Add(w.filling.endPart())
+	}
+	w.commit.Digest = w.digest.Sum()
+	w.commit.Seal = parts.Seal(w.upload, w.commit)
+	if w.inFlight.Wait(); w.ctx.Err() != nil {
+		return w.end(context.Cause(w.ctx))
+	}
+	info, err := w.send(w.filling, w.commit)
+	if err == nil {
+		w.info = infoOf(info)
+	}
+	return w.end(err)
+}
+
+// Abort gives the upload up. After Close it does nothing, so it can be deferred.
+func (w *Writer) Abort() { _ = w.end(errAborted) }
+
+// Info describes the block, once Close has returned nil.
+func (w *Writer) Info() Info { return w.info }
+
+// end returns the upload's outcome, which is the first that it was given.
+func (w *Writer) end(outcome error) error {
+	if w.ended {
+		return w.err
+	}
+	w.ended, w.err = true, blame(w.what, outcome)
+	w.cancel(outcome)
+	w.inFlight.Wait()
+	for w.filling.release(); len(w.idle) > 0; {
+		(<-w.idle).release()
+	}
+	if outcome != nil && w.leftParts.Load() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), abortPatience)
+		defer cancel()
+		_, _ = parts.Abort.Call(ctx, w.client.transport.At(w.addr), &storepb.WriteRequest{Upload: w.upload})
+	}
+	return w.err
+}
