@@ -116,8 +116,8 @@ func (c *cipherConn) Read(p []byte) (int, error) {
 	case errors.Is(err, ErrCipherMismatch):
 		err = fmt.Errorf("%w; %s", err, c.describe())
 	case c.at == clientEnd && !c.heard && c.wrote.Load() && hungUp(err):
-		// Only the server sees a mismatch, and it has no way to say so.
-		err = fmt.Errorf("the server hung up before its first reply (%w), as it does if it encrypts differently; %s", err, c.describe())
+		// Only the server sees a mismatch, and it has no way to say so. Readers would drop the text around an EOF.
+		err = fmt.Errorf("the server hung up before its first reply (%w), as it does if it encrypts differently; %s", noEOF(err), c.describe())
 	}
 	return n, err
 }

@@ -38,6 +38,15 @@ const (
 		"in place of spark.authenticate.enableSaslEncryption and spark.network.sasl.serverAlwaysEncrypt"
 )
 
+// Refusal returns an error that matches [ErrRefused] if this is the text of a failure with
+// which blockd answers a peer that skipped TLS or the handshake, and otherwise nil.
+func Refusal(failure string) error {
+	if failure == reasonRequired || failure == reasonTLS {
+		return refused("%s", failure)
+	}
+	return nil
+}
+
 func refused(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrRefused, fmt.Errorf(format, args...))
 }

@@ -169,7 +169,7 @@ func (a *acceptance) run() error {
 	if request.scheme() == schemeAES && !a.Encryption.Enabled {
 		// The connection stays open, because Spark goes on with SASL.
 		declined := request.refuse(a.nc, reasonNoAES)
-		if request, err = readFrame(a.nc, maxRequestSize); hungUp(err) {
+		if request, err = readFrame(a.nc, maxRequestSize); hungUp(err) || errors.Is(err, net.ErrClosed) { // as a lane is
 			return declined
 		} else if err != nil {
 			return err
@@ -198,7 +198,8 @@ func (a *acceptance) challenge(opening frame) error {
 	request, err := readFrame(a.nc, maxRequestSize)
 	switch {
 	case hungUp(err):
-		return fmt.Errorf("the peer left after the SASL challenge (%w), as Spark does if it wants SASL to encrypt; %s", err, reasonSASLCipher)
+		// Not wrapped, or it would pass for a routine end and go unlogged.
+		return fmt.Errorf("the peer left after the SASL challenge, as Spark does if it wants SASL to encrypt; %s", reasonSASLCipher)
 	case err != nil:
 		return err
 	case request.scheme() != schemeSASL:

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/auth"
 	"github.com/blockd/blockd/protocol/envelope"
 )
 
@@ -101,7 +102,9 @@ func (e *Endpoint) sendHello() <-chan struct{} {
 
 	err := e.conn.Call(context.Background(), e.hello().Append(nil), func(reply network.Reply) {
 		defer close(settled)
-		if _, refused := errors.AsType[*network.RemoteError](reply.Err); refused {
+		if remote, refused := errors.AsType[*network.RemoteError](reply.Err); refused && auth.Refusal(remote.Message) != nil {
+			e.terms.CompareAndSwap(nil, &terms{refusal: Errorf(Denied, "%w", auth.Refusal(remote.Message))})
+		} else if refused {
 			e.terms.CompareAndSwap(nil, &terms{refusal: Errorf(NotBlockd,
 				"%v takes no named calls, and is probably Spark's own service (it said: %w)", e.conn.RemoteAddr(), reply.Err)})
 		} else if body, err := e.readReply(reply); err == nil {
