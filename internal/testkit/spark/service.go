@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/blockd/blockd/internal/testkit/daemon/child"
@@ -16,13 +17,15 @@ const startTimeout = 3 * time.Minute
 //go:embed LoopbackShuffleService.java
 var serviceSource embed.FS
 
-var listening = regexp.MustCompile(`listening on (\S+)\n`)
+var listening = regexp.MustCompile(`listening on (.+)\n`)
 
 // ServiceOptions says how to run Spark's External Shuffle Service.
 type ServiceOptions struct {
 	Dir      string   // an existing directory for the service's own files
 	Settings []string // Spark settings, as key=value
 	Env      []string // further variables, as KEY=value; JDK_JAVA_OPTIONS takes JVM flags
+	// Variants, if set, make one service each in the same JVM, with these further settings.
+	Variants [][]string
 }
 
 // Service is Spark's own External Shuffle Service, with its default heap of 1 GiB, listening
@@ -30,7 +33,8 @@ type ServiceOptions struct {
 // answers Stop with exit status 143.
 type Service struct {
 	*child.Process
-	Addr string
+	Addr  string
+	Addrs []string // one for each variant
 }
 
 // StartService runs the service and returns once it listens. The context bounds only that wait.
@@ -41,12 +45,13 @@ func (d Distribution) StartService(ctx context.Context, options ServiceOptions) 
 	if err != nil {
 		return nil, fmt.Errorf("start the shuffle service of Spark %s: %w", d.Version, err)
 	}
-	addr, err := process.Await(ctx, listening)
+	line, err := process.Await(ctx, listening)
 	if err != nil {
 		process.Kill()
 		return nil, fmt.Errorf("start the shuffle service of Spark %s: %w", d.Version, err)
 	}
-	return &Service{Process: process, Addr: addr}, nil
+	addrs := strings.Fields(line)
+	return &Service{Process: process, Addr: addrs[0], Addrs: addrs}, nil
 }
 
 func (d Distribution) launchService(ctx context.Context, options ServiceOptions) (*child.Process, error) {
@@ -59,6 +64,9 @@ func (d Distribution) launchService(ctx context.Context, options ServiceOptions)
 		return nil, err
 	}
 	args := append([]string{"LoopbackShuffleService"}, options.Settings...)
+	for _, variant := range options.Variants {
+		args = append(append(args, "--"), variant...)
+	}
 	cmd, err := d.Command(context.WithoutCancel(ctx), dir, "spark-class", args...)
 	if err != nil {
 		return nil, err

@@ -26,10 +26,16 @@ type Executor struct {
 // NewExecutor makes two directories beneath root, and registers them at addr.
 func NewExecutor(tb testing.TB, addr, root, id string) *Executor {
 	tb.Helper()
+	return NewExecutorWith(tb, shuffle.Config{}, addr, root, id)
+}
+
+// NewExecutorWith is [NewExecutor] with its client's settings.
+func NewExecutorWith(tb testing.TB, config shuffle.Config, addr, root, id string) *Executor {
+	tb.Helper()
 	files, err := sparkfiles.New(root, id, 2)
 	wiretest.Must(tb, err)
 	e := &Executor{Executor: shuffle.Executor{Addr: addr, ID: id}, Files: files, tb: tb}
-	e.Client = NewClient(tb, shuffle.Config{})
+	e.Client = NewClient(tb, config)
 	wiretest.Must(tb, e.Register())
 	return e
 }
