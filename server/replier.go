@@ -49,7 +49,9 @@ func (r *replier) answer(a *ask) {
 		err = fmt.Errorf("stream %d has %d chunks, and no chunk %d", chunk.Stream, stream.Chunks, index)
 	case stream != nil:
 		r.workFor(stream.Tenant)
-		body, err = stream.Chunk(p.conn.Context(), ChunkRequest{Index: index, AsStream: a.isStream, Received: a.received})
+		body, err = stream.Chunk(p.conn.Context(), ChunkRequest{
+			Index: index, AsStream: a.isStream, Yielding: r.shift.besideLight, Received: a.received,
+		})
 		if stream.markAnswered(index) {
 			r.current = nil
 			defer p.closeStream(stream)
@@ -82,6 +84,9 @@ func (r *replier) workFor(tenant string) {
 
 func (r *replier) endShift() {
 	if r.shift.tenant != nil {
+		if r.shift.besideLight {
+			yieldThread()
+		}
 		r.peer.server.scheduler.end(&r.shift)
 	}
 }

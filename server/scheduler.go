@@ -55,11 +55,12 @@ type tenant struct {
 
 // shift is one responder's place in the scheduler.
 type shift struct {
-	tenant   *tenant // nil between shifts
-	name     string
-	began    time.Time
-	rationed bool // others may be waiting for it to end
-	start    chan struct{}
+	tenant      *tenant // nil between shifts
+	name        string
+	began       time.Time
+	besideLight bool // a light tenant is about
+	rationed    bool // others may be waiting for it to end
+	start       chan struct{}
 }
 
 func newScheduler() *scheduler {
@@ -79,6 +80,7 @@ func (s *scheduler) begin(ctx context.Context, sh *shift, name string) {
 	}
 	t.count(now, 1)
 	sh.tenant, sh.name, sh.began, sh.rationed = t, name, now, t.heavy && len(s.tenants) > 1
+	sh.besideLight = sh.rationed && s.lights > 0
 	if !sh.rationed {
 		s.mu.Unlock()
 		return
