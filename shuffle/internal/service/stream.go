@@ -20,8 +20,6 @@ import (
 const (
 	readAheadBlocks = 64
 	readAheadBytes  = 8 << 20
-	// yieldingShare divides both, since a light application's reads queue behind these in the disk.
-	yieldingShare = 8
 )
 
 func (c exchange) fetchShuffleBlocks(m *blockmsg.FetchShuffleBlocks) (blockmsg.Message, error) {
@@ -78,18 +76,16 @@ func (s *stream) chunk(_ context.Context, request server.ChunkRequest) (network.
 		return network.Body{}, s.blame(err)
 	}
 	s.file = block.File
-	if request.Index >= s.nextProbe {
+	// A light application's reads would queue behind these in the disk.
+	if request.Index >= s.nextProbe && !request.Yielding {
 		s.readAhead(request, block)
 	}
 	return network.FileRange(s, block.Offset, block.Size), nil
 }
 
 func (s *stream) readAhead(request server.ChunkRequest, block blocks.Range) {
-	index, count, room := request.Index, readAheadBlocks, int64(readAheadBytes)
-	if request.Yielding {
-		count, room = count/yieldingShare, room/yieldingShare
-	}
-	end := min(index+count, s.list.count())
+	index, room := request.Index, int64(readAheadBytes)
+	end := min(index+readAheadBlocks, s.list.count())
 	s.nextProbe = min(end, index+int(room/block.Size))
 	if index+1 == end || !block.File.Cold(s.caller, block.Offset) {
 		return
