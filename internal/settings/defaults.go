@@ -1,22 +1,31 @@
-// Package settings works out what the daemon uses where no flag says.
+// Package settings works out what the commands run with. Flags beat variables, which
+// beat Spark's file, which beats the defaults.
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/blockd/blockd/internal/sparkconf"
 	"github.com/blockd/blockd/shuffle/node"
 )
 
-// DefaultDirs are where Spark's executors put their files when nothing else is set.
-func DefaultDirs() []string {
+// DefaultAddr is loopback, at Spark's port.
+func DefaultAddr(spark sparkconf.Conf) string { return "127.0.0.1:" + cmp.Or(spark.Port, "7337") }
+
+// DefaultDirs are where Spark's executors put their files, given spark.local.dir.
+func DefaultDirs(configured ...string) []string {
 	var dirs []string
 	for dir := range strings.SplitSeq(os.Getenv("SPARK_LOCAL_DIRS"), ",") {
 		if dir = strings.TrimSpace(dir); dir != "" {
 			dirs = append(dirs, dir)
 		}
+	}
+	if len(dirs) == 0 {
+		dirs = configured
 	}
 	if len(dirs) == 0 {
 		return []string{os.TempDir()}

@@ -1,0 +1,88 @@
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/blockd/blockd/internal/sparkconf"
+	"github.com/blockd/blockd/network/auth"
+	"github.com/blockd/blockd/shuffle/node"
+)
+
+// Daemon is all that `blockd serve` runs with.
+type Daemon struct {
+	Node  node.Config
+	Addrs []*net.TCPAddr
+
+	security ServerSecurity
+	spark    sparkconf.Conf
+}
+
+// Resolve completes what flags and variables gave, from Spark's file and then from defaults.
+func Resolve(given node.Config, listen []string, security ServerSecurity) (Daemon, error) {
+	spark, err := security.Spark()
+	if err != nil {
+		return Daemon{}, err
+	}
+	d := Daemon{Node: given, security: security, spark: spark}
+	d.Node.IdleTimeout = cmp.Or(given.IdleTimeout, spark.IdleTimeout)
+	if len(given.Dirs) == 0 {
+		d.Node.Dirs = DefaultDirs(spark.LocalDirs...)
+	}
+	if given.DataDir == "" {
+		if d.Node.DataDir, err = DefaultDataDir(); err != nil {
+			return Daemon{}, err
+		}
+	}
+	if d.Node.Auth, err = security.Auth(spark, given.Logger); err != nil {
+		return Daemon{}, err
+	}
+	if len(listen) == 0 {
+		listen = []string{DefaultAddr(spark)}
+	}
+	for _, name := range listen {
+		addr, err := net.ResolveTCPAddr("tcp", name)
+		if err != nil {
+			return Daemon{}, blame("--listen", err)
+		}
+		if !addr.IP.IsLoopback() && !d.Node.Auth.Identifies() && !security.NoAuth {
+			return Daemon{}, fmt.Errorf("--listen %q would let any host that reaches it read and delete shuffle files: "+
+				"require a secret with --secret-file, or add --no-auth if the network is trusted", name)
+		}
+		d.Addrs = append(d.Addrs, addr)
+	}
+	return d, nil
+}
+
+func (d Daemon) authentication() string {
+	switch secret, certificate := d.Node.Auth.Secrets != nil, d.security.TLSClientCA != ""; {
+	case secret && certificate:
+		return "secret+certificate"
+	case secret:
+		return "secret"
+	case certificate:
+		return "certificate"
+	}
+	return "off"
+}
+
+// Log says what is in force, and which keys Spark's file gave. It shows none of their values.
+func (d Daemon) Log(log *slog.Logger) {
+	if d.security.SparkConf != "" {
+		log.Info("read Spark's settings", "file", d.security.SparkConf, "keys", d.spark.Taken)
+	}
+	log.Info("security", "authentication", d.authentication(), "aes", describe(d.Node.Auth.Encryption), "tls", d.Node.Auth.TLS != nil)
+}
+
+func describe(e auth.Encryption) string {
+	if !e.Enabled {
+		return "off"
+	}
+	text := fmt.Sprintf("%v, key version %d", e.Cipher, max(e.KeyVersion, 1))
+	if e.SASLFallback {
+		text += ", optional"
+	}
+	return text
+}
