@@ -126,7 +126,7 @@ func (w *Writer) ReadFrom(r io.Reader) (read int64, _ error) {
 		}
 		n, err := r.Read(room)
 		w.advance(n)
-		if read += int64(n); err == io.EOF {
+		if read += int64(n); err == io.EOF { //nolint:errorlint // a wrapped one is a reader that broke off
 			return read, nil
 		} else if err != nil {
 			return read, w.end(err)

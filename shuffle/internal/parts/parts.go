@@ -30,8 +30,10 @@ const (
 	// MaxMetadata is in bytes.
 	MaxMetadata = 64 << 10
 
-	// IDSize is the length of an upload's id, and IDTime that of the time at its start.
-	IDSize, IDTime = 16, 6
+	// IDSize is the length of an upload's id.
+	IDSize = 16
+	// IDTime is how much of that is the time.
+	IDTime = 6
 )
 
 var service = call.Service{Name: "store", Version: 1, MinVersion: 1}

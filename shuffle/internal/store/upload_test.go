@@ -1,0 +1,114 @@
+package store
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/blockd/blockd/internal/testkit/wiretest"
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/shuffle/internal/parts"
+)
+
+func TestNoWriteLandsAfterTheEnd(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	committed, aborted := block("b"), block("c")
+	early := f.join(committed)
+	must(t, f.put(committed, "content"))
+	must(t, early.WritePart(f.caller, 0, []byte("late"), 0))
+	early.Leave()
+	late := f.join(committed)
+	must(t, late.WritePart(f.caller, 0, []byte("later"), 0))
+	late.Abort(f.caller)
+	late.Leave()
+
+	u := f.join(aborted)
+	u.Abort(f.caller)
+	u.Leave()
+	wiretest.ErrorIs(t, f.put(aborted, "late"), call.Conflict)
+	wiretest.Equal(t, "files", f.tree(), "blocks=content")
+	f.wait(2 * time.Minute)
+	wiretest.Equal(t, "uploads in the table", len(f.uploads.all()), 0)
+}
+
+func TestCommitOfADuplicateMapCanBeRepeated(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	duplicate := mapOutput(1)
+	must(t, f.put(mapOutput(1), "map"))
+	must(t, f.put(duplicate, "map"))
+	u := f.join(duplicate)
+	defer u.Leave()
+	must(t, f.commitOnly(u, "map"))
+}
+
+func TestRetiredVersionsAreForgottenInTime(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	first := block("b")
+	must(t, f.put(first, "first"))
+	must(t, f.put(block("b"), "second"))
+	for _, c := range []struct {
+		after time.Duration
+		known bool
+	}{{50 * time.Minute, true}, {70 * time.Minute, false}} {
+		f.wait(c.after)
+		must(t, f.view(func(tx catalog) error {
+			wiretest.Equal(t, "known", tx.knows(versionOf(target{app: "app", name: "b"}, first.GetId())), c.known)
+			return nil
+		}))
+	}
+	wiretest.Equal(t, "content", f.get("b"), "second")
+}
+
+func TestIdleClaimShrinksToWhatWasWritten(t *testing.T) {
+	f := open(t, t.TempDir(), 100)
+	idle, other := f.join(block("idle")), f.join(block("other"))
+	defer idle.Leave()
+	defer other.Leave()
+	must(t, idle.Claim(100))
+	must(t, idle.WritePart(f.caller, 0, make([]byte, 10), 0))
+	wiretest.ErrorIs(t, other.Claim(1), call.NoSpace)
+	f.wait(2 * time.Minute)
+	wiretest.ErrorIs(t, other.Claim(91), call.NoSpace)
+	must(t, other.Claim(90))
+	f.wait(2 * time.Hour)
+	wiretest.Equal(t, "files", f.tree(), "")
+	wiretest.Equal(t, "claims", len(f.space.claimed), 0)
+	wiretest.Equal(t, "unwritten bytes", f.space.unwritten, 0)
+}
+
+func TestLingeringVersionGoesInTime(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	must(t, f.put(block("b"), "old"))
+	b, err := f.OpenBlock(f.caller, "b", "", false)
+	must(t, err)
+	version := b.Info().GetVersion()
+	b.Linger()
+	must(t, b.Close())
+	must(t, f.put(block("b"), "new"))
+	wiretest.Equal(t, "files", f.tree(), "blocks=new limbo=old")
+
+	_, err = f.OpenBlock(f.caller, "b", version, false)
+	wiretest.ErrorIs(t, err, call.Conflict)
+	stranger := f.caller
+	stranger.App = "other"
+	_, err = f.OpenBlock(stranger, "b", version, true)
+	wiretest.ErrorIs(t, err, call.NotFound)
+	f.wait(2 * time.Minute)
+	wiretest.Equal(t, "files", f.tree(), "blocks=new")
+}
+
+func TestUploadsAreBounded(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	u := f.join(block("sparse"))
+	wiretest.ErrorIs(t, u.WritePart(f.caller, parts.Window/parts.Size+1, []byte{1}, 0), call.NotFound)
+	wiretest.ErrorIs(t, u.WritePart(f.caller, -1, []byte{1}, 0), call.TooLarge)
+	wiretest.ErrorIs(t, u.Claim(parts.MaxBlock+1), call.TooLarge)
+	u.Leave()
+	for i := range maxUploadsPerApp - 1 {
+		f.join(block(strconv.Itoa(i))).Leave()
+	}
+	_, err := f.Join(f.caller, block("one more"), false)
+	wiretest.ErrorIs(t, err, call.Busy)
+	f.caller.App = "other"
+	must(t, f.put(block("b"), "welcome"))
+}

@@ -1,0 +1,199 @@
+package shuffle_test
+
+import (
+	"fmt"
+	"hash/adler32"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/blockd/blockd/client"
+	"github.com/blockd/blockd/internal/testkit/wiretest"
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/blockmsg"
+	"github.com/blockd/blockd/shuffle"
+	"github.com/blockd/blockd/shuffle/node"
+)
+
+var mapper = shuffle.Executor{Addr: anywhere, ID: "../mapper"}
+
+func (s *site) putMap(executor shuffle.Executor, mapID int64, partitions ...string) error {
+	w, err := s.CreateMap(s.ctx, executor, 0, mapID, shuffle.PutOptions{})
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	for _, partition := range partitions {
+		if _, err := io.WriteString(w, partition); err != nil {
+			return err
+		}
+		w.EndPartition()
+	}
+	return w.Close()
+}
+
+func (s *site) wantMap(mapID int64, partitions ...string) {
+	s.t.Helper()
+	request := shuffle.Request{Executor: mapper}
+	for i := range partitions {
+		request.Blocks = append(request.Blocks, shuffle.ShuffleBlock(0, mapID, int32(i)))
+	}
+	if _, got := collect(s.t, s.Fetch(s.ctx, request)); !slices.Equal(got, partitions) {
+		s.t.Fatalf("got %.40q, want %.40q", got, partitions)
+	}
+}
+
+func TestMapOutputIsServedAsShuffleBlocks(t *testing.T) {
+	s := newSite(t, node.Config{})
+	partitions := []string{"", "first", string(noise()[:segment+5]), "", "last", ""}
+	must(t, s.putMap(mapper, 7, partitions...))
+	must(t, s.putMap(mapper, 8, "", ""))
+	s.wantMap(7, partitions...)
+	s.restart()
+	s.wantMap(7, append(partitions, failed)...)
+	s.wantMap(8, "", "")
+	s.through("other", nil).wantMap(7, failed)
+	wiretest.Equal(t, "named blocks", len(s.names("")), 0)
+
+	cause, err := s.Diagnose(s.ctx, mapper, shuffle.ShuffleBlock(0, 7, 4), "ADLER32", adler32.Checksum([]byte("last")))
+	must(t, err)
+	wiretest.Equal(t, "diagnosis", cause, blockmsg.CauseChecksumVerifyPass)
+}
+
+func TestMapOutputIsStoredOnce(t *testing.T) {
+	s := newSite(t, node.Config{})
+	must(t, s.putMap(mapper, 1, "ab", "c"))
+	must(t, s.putMap(mapper, 1, "ab", "c"))
+	for _, other := range [][]string{{"ab", "d"}, {"a", "bc"}, {"ab", "c", ""}} {
+		wiretest.ErrorIs(t, s.putMap(mapper, 1, other...), call.Conflict)
+	}
+	s.wantMap(1, "ab", "c")
+	s.awaitFiles("maps", 3)
+	s.awaitFiles("limbo", 0)
+
+	outcomes := make(chan error)
+	for _, content := range []string{"x", "y"} {
+		go func() { outcomes <- s.putMap(mapper, 2, content) }()
+	}
+	if a, b := <-outcomes, <-outcomes; (a == nil) == (b == nil) {
+		t.Errorf("two rivals ended with %v and %v", a, b)
+	}
+}
+
+func TestRemovingAMapOutputFreesItsQuota(t *testing.T) {
+	s := newSite(t, node.Config{AppQuota: 1500})
+	content := string(noise()[:1000])
+	must(t, s.putMap(mapper, 1, content))
+	s.wantMap(1, content)
+	wiretest.ErrorIs(t, s.putMap(mapper, 2, content), call.NoSpace)
+	for _, want := range []int{2, 0} {
+		files, err := s.Remove(s.ctx, mapper, shuffle.ShuffleBlock(0, 1, 0))
+		must(t, err)
+		wiretest.Equal(t, "files removed", files, want)
+	}
+	s.wantMap(1, failed)
+	s.awaitFiles("", 1) // the catalog
+	must(t, s.putMap(mapper, 2, content))
+}
+
+func TestExecutorIsSparksOrTheStores(t *testing.T) {
+	s := newSite(t, node.Config{})
+	dirs := []string{filepath.Join(s.config.Dirs[0], "blockmgr-0")}
+	spark := shuffle.Executor{Addr: anywhere, ID: "spark"}
+	must(t, s.Register(s.ctx, spark, dirs, 64))
+	must(t, s.putMap(mapper, 1, "a"))
+	s.restart()
+	wiretest.ErrorIs(t, s.putMap(spark, 1, "a"), call.Conflict)
+	if s.Register(s.ctx, mapper, dirs, 64) == nil {
+		t.Error("a registration displaced uploaded map outputs")
+	}
+	hosted, err := os.ReadDir(s.path("maps"))
+	must(t, err)
+	if s.Register(s.ctx, spark, []string{s.path("maps", hosted[0].Name())}, 1) == nil {
+		t.Error("the store's directory was registered")
+	}
+	s.wantMap(1, "a")
+}
+
+func TestExpiryLeavesUploadsAlone(t *testing.T) {
+	s := newSite(t, node.Config{ExpireAfter: 50 * time.Millisecond})
+	must(t, s.putMap(mapper, 1, "a"))
+	dir := filepath.Join(s.config.Dirs[0], "blockmgr-0")
+	sparks := filepath.Join(dir, "00", "shuffle_0_1_0.data")
+	must(t, s.Register(s.ctx, shuffle.Executor{Addr: anywhere, ID: "spark"}, []string{dir}, 1))
+	must(t, os.MkdirAll(filepath.Dir(sparks), 0o700))
+	must(t, os.WriteFile(sparks, nil, 0o600))
+	s.Close()
+	wiretest.Eventually(t, "Spark's file has expired", func() bool {
+		_, err := os.Stat(sparks)
+		return err != nil
+	})
+	s.through("default", nil).wantMap(1, "a")
+}
+
+// spreadMaps uploads maps of one partition to three nodes.
+func spreadMaps(t *testing.T, s *site, sizes ...int) (requests []shuffle.Request, want map[shuffle.BlockID]string) {
+	want = map[shuffle.BlockID]string{}
+	for n := range 3 {
+		request := shuffle.Request{Executor: shuffle.Executor{Addr: newSite(t, node.Config{}).node.Load().Addr, ID: strconv.Itoa(n)}}
+		for _, size := range sizes {
+			id := shuffle.ShuffleBlock(0, int64(len(want)), 0)
+			want[id] = string(noise()[len(want):][:size])
+			must(t, s.putMap(request.Executor, id.Map, want[id]))
+			request.Blocks, request.Sizes = append(request.Blocks, id), append(request.Sizes, int64(size))
+		}
+		requests = append(requests, request)
+	}
+	return requests, want
+}
+
+func TestFetchAll(t *testing.T) {
+	s := newSite(t, node.Config{})
+	requests, want := spreadMaps(t, s, 0, 10, 300<<10, 5000)
+	absent := shuffle.ShuffleBlock(0, 99, 0)
+	requests[0].Blocks, requests[0].Sizes, want[absent] = append(requests[0].Blocks, absent), nil, failed
+	requests[1].Sizes = make([]int64, 4) // estimates that are far too low
+	for _, bound := range []int64{0, 1, 64 << 10} {
+		ids, contents := collect(t, s.FetchAll(s.ctx, requests, bound))
+		wiretest.Equal(t, "blocks", len(ids), len(want))
+		got := map[shuffle.BlockID]string{}
+		for i, id := range ids {
+			got[id] = contents[i]
+		}
+		wiretest.Equal(t, "all are right", fmt.Sprint(got) == fmt.Sprint(want), true)
+		for range s.FetchAll(s.ctx, requests, bound) { //nolint:errcheck // it is left at once
+			break // must leave no goroutine
+		}
+	}
+}
+
+func TestFetchAllBoundsBytesInFlight(t *testing.T) {
+	const size, bound = 100 << 10, 400 << 10
+	base := newSite(t, node.Config{})
+	requests, want := spreadMaps(t, base, size, size, size, size)
+	var wire link
+	s := base.through("default", wire.wrap)
+	read := int64(0)
+	for block, err := range s.FetchAll(s.ctx, requests, bound) {
+		must(t, err)
+		ahead := min(bound, int64(len(want))*size-read)
+		wiretest.Eventually(t, "the bound is used", func() bool { return wire.received.Load() >= read+ahead })
+		if got := wire.received.Load() - read; got > bound+size/2 {
+			t.Fatalf("%d bytes were fetched ahead", got)
+		}
+		read += block.Size
+	}
+}
+
+func TestFetchAllEndsAtANodeThatIsDown(t *testing.T) {
+	s := newSite(t, node.Config{})
+	must(t, s.node.Load().Close())
+	impatient := shuffle.NewClient(shuffle.Config{RetryFor: -1})
+	defer impatient.Close()
+	request := shuffle.Request{Executor: shuffle.Executor{Addr: s.node.Load().Addr}, Blocks: []shuffle.BlockID{shuffle.RDDBlock(0, 0)}}
+	_ = wiretest.ErrorAs[*client.DialError](t, onlyError(t, impatient.FetchAll(s.ctx, []shuffle.Request{request, request}, 0)))
+}
