@@ -5,6 +5,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -26,25 +27,47 @@ type segment struct {
 	hashes  []uint64 // of the parts that have ended
 }
 
+// wholeSegments are too large for package buffer to keep. As garbage, one upload's
+// would double the memory of the next.
+var wholeSegments sync.Pool
+
+func borrow(size int) *buffer.Buffer {
+	if size <= segmentSize/4 {
+		return buffer.Get(size)
+	}
+	if b, ok := wholeSegments.Get().(*buffer.Buffer); ok {
+		return b
+	}
+	return buffer.Get(segmentSize)
+}
+
+func giveBack(b *buffer.Buffer) {
+	if cap(b.B) == segmentSize {
+		wholeSegments.Put(b)
+	} else {
+		b.Release()
+	}
+}
+
 // newSegment starts small, since most uploads are.
 func newSegment(expected int64) *segment {
 	// One byte more lets the read that finds the end do without growing.
-	s := &segment{content: buffer.Get(int(min(cmp.Or(expected, 8<<10), segmentSize-1) + 1))}
+	s := &segment{content: borrow(int(min(cmp.Or(expected, 8<<10), segmentSize-1) + 1))}
 	s.reset(0)
 	return s
 }
 
 func (s *segment) reset(first int64) { s.content.B, s.first, s.hashes = s.content.B[:0], first, nil }
 
-func (s *segment) release() { s.content.Release() }
+func (s *segment) release() { giveBack(s.content) }
 
 func (s *segment) full() bool { return len(s.hashes)*parts.Size == segmentSize }
 
 func (s *segment) room() []byte {
 	if old := s.content; len(old.B) == cap(old.B) {
-		s.content = buffer.Get(min(4*len(old.B), segmentSize))
+		s.content = borrow(4 * len(old.B))
 		s.content.B = append(s.content.B[:0], old.B...)
-		old.Release()
+		giveBack(old)
 	}
 	b := s.content.B
 	return b[len(b):min(cap(b), (len(s.hashes)+1)*parts.Size)]
