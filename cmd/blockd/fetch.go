@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/blockd/blockd/shuffle"
 )
 
@@ -30,11 +28,12 @@ func (fetchCommand) Help() string {
 }
 
 func (c *fetchCommand) Run(ctx context.Context) error {
-	request := shuffle.Request{Executor: shuffle.Executor{Addr: string(c.Server), ID: c.Exec}, AsStreams: true}
+	request := shuffle.Request{AsStreams: true}
 	for _, id := range c.Blocks {
 		request.Blocks = append(request.Blocks, shuffle.BlockID(id))
 	}
 	return c.withClient(ctx, func(ctx context.Context, blocks *shuffle.Client) error {
+		request.Executor = shuffle.Executor{Addr: string(c.Server), ID: c.Exec}
 		if c.Out == "" {
 			return toStdout(blocks.Fetch(ctx, request))
 		}
@@ -66,7 +65,7 @@ func toFiles(dir string, blocks iter.Seq2[*shuffle.Block, error]) error {
 	var failures []error
 	for block, err := range blocks {
 		if err == nil {
-			err = save(filepath.Join(dir, block.ID.String()), block)
+			err = replaceFile(filepath.Join(dir, block.ID.String()), copyFrom(block))
 		}
 		failures = append(failures, err)
 		if _, onlyThis := errors.AsType[*shuffle.BlockError](err); err != nil && !onlyThis {
@@ -74,16 +73,4 @@ func toFiles(dir string, blocks iter.Seq2[*shuffle.Block, error]) error {
 		}
 	}
 	return errors.Join(failures...)
-}
-
-func save(path string, content io.Reader) error {
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o666))
-	if err != nil {
-		return err
-	}
-	defer file.Cleanup() //nolint:errcheck // does nothing after success
-	if _, err := io.Copy(file, content); err != nil {
-		return err
-	}
-	return file.CloseAtomicallyReplace()
 }

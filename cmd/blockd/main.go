@@ -1,4 +1,4 @@
-// Command blockd serves and fetches Apache Spark's shuffle blocks.
+// Command blockd serves and fetches Apache Spark's shuffle blocks, and stores named ones.
 package main
 
 import (
@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"reflect"
 	"strings"
 	"syscall"
 	"unicode"
 
 	"github.com/alecthomas/kong"
+	kongcompletion "github.com/jotaen/kong-completion"
+	"github.com/posener/complete"
 )
 
 const (
@@ -19,16 +22,23 @@ const (
 	exitWrongCall = 2
 )
 
+var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
+
 type commands struct {
-	Serve   serveCommand   `cmd:"" help:"Serve executors' shuffle files, in place of Spark's External Shuffle Service."`
-	Fetch   fetchCommand   `cmd:"" help:"Fetch Spark blocks from blockd or from Spark's service."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Serve      serveCommand              `cmd:"" help:"Serve executors' shuffle files, in place of Spark's External Shuffle Service."`
+	Fetch      fetchCommand              `cmd:"" help:"Fetch Spark blocks from blockd or from Spark's service."`
+	Put        putCommand                `cmd:"" help:"Store a file as a named block."`
+	Get        getCommand                `cmd:"" help:"Download a named block, and verify it."`
+	Ls         lsCommand                 `cmd:"" help:"List named blocks."`
+	Rm         rmCommand                 `cmd:"" help:"Remove named blocks."`
+	Completion kongcompletion.Completion `cmd:"" help:"Set up tab completion for bash, zsh or fish."`
+	Version    versionCommand            `cmd:"" help:"Print the version."`
 }
 
 func main() { os.Exit(run()) }
 
 func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	defer stop()
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
@@ -37,8 +47,10 @@ func run() int {
 		kong.Name("blockd"),
 		kong.Description("blockd moves blocks between machines, in Apache Spark's wire protocol."),
 		kong.DefaultEnvars("BLOCKD"),
+		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
+	kongcompletion.Register(parser, kongcompletion.WithPredictor("file", complete.PredictFiles("*")))
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {
 		parser.Errorf("%s", printable(err.Error()))
@@ -67,3 +79,11 @@ func printable(text string) string {
 
 // wrongCall is a mistake on the command line that only running finds.
 type wrongCall struct{ error }
+
+// settingsError takes settings that cannot be used for a wrong call, unless a file cannot be read.
+func settingsError(err error) error {
+	if _, unreadable := errors.AsType[*os.PathError](err); unreadable {
+		return err
+	}
+	return wrongCall{err}
+}

@@ -3,12 +3,22 @@ package main
 import (
 	"fmt"
 	"net"
+	"reflect"
 	"strconv"
 
+	"github.com/alecthomas/kong"
 	"github.com/docker/go-units"
 
 	"github.com/blockd/blockd/shuffle"
 )
+
+// verbatim keeps the bytes of an argument that is not UTF-8, such as a file's name.
+// The parser's own mapper would replace them.
+func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	target.SetString(token.String())
+	return err
+}
 
 // byteSize reads sizes as Spark does: 48m is 48 MiB.
 type byteSize int64
@@ -20,6 +30,17 @@ func (s *byteSize) UnmarshalText(text []byte) error {
 	}
 	*s = byteSize(size)
 	return nil
+}
+
+// sizeOrNone reads 0 as negative, since to a config zero means the default.
+type sizeOrNone byteSize
+
+func (s *sizeOrNone) UnmarshalText(text []byte) error {
+	if size, err := units.RAMInBytes(string(text)); err == nil && size == 0 {
+		*s = -1
+		return nil
+	}
+	return (*byteSize)(s).UnmarshalText(text)
 }
 
 type address string

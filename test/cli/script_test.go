@@ -23,6 +23,8 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", filepath.Dir(binary)+":"+env.Getenv("PATH"))
 			env.Setenv("SERVER", e.Addr)
+			env.Setenv("NOT_UTF8", "\xff")
+			env.Setenv("CSI", "\u009b")
 			env.Setenv("ESCAPE", "\x1b")
 			return nil
 		},

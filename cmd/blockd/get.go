@@ -1,0 +1,44 @@
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/blockd/blockd/shuffle"
+)
+
+type getCommand struct {
+	connection
+
+	Compress bool   `help:"Use zstd on the wire."`
+	Name     string `arg:"" help:"The block's name."`
+	File     string `arg:"" predictor:"file" help:"The file to write, or - for standard output."`
+}
+
+func (getCommand) Help() string {
+	return `A file gets its name only once all of it is verified. A pipe or a device gets each part once that is.
+
+Examples:
+
+  blockd get sales/part-0 part-0.parquet
+  blockd get --compress --app nightly logs.tar - | tar x
+  blockd get sales/part-0 /dev/null    # only verify it`
+}
+
+func (c *getCommand) Run(ctx context.Context) error {
+	return c.withStore(ctx, func(ctx context.Context, blocks *shuffle.Client) error {
+		// The file comes first: a named pipe may have to wait for its reader.
+		return writeOutput(c.File, func(out *os.File) error {
+			block, err := blocks.Get(ctx, string(c.Server), c.Name, shuffle.GetOptions{Compress: c.Compress})
+			if err != nil {
+				return c.explainAbsence(err, c.Name)
+			}
+			defer block.Close()
+			bar := startProgress(c.Name, block.Info().Size, out)
+			defer bar.stop()
+			_, err = io.Copy(bar.writing(out), block)
+			return err
+		})
+	})
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/blockd/blockd/internal/buffer"
+)
+
+// input is what put reads.
+type input struct {
+	io.ReadCloser
+	file      *os.File // nil for a named pipe or a device
+	end, size int64    // of a regular file, and of what is left in it; else zero
+}
+
+func openInput(ctx context.Context, path string) (input, error) {
+	stat, open := os.Stat, os.Open
+	in := input{}
+	if path == "-" {
+		in.file = os.Stdin
+		stat = func(string) (os.FileInfo, error) { return os.Stdin.Stat() }
+		open = func(string) (*os.File, error) { return os.Stdin, nil }
+	}
+	info, err := stat(path)
+	switch {
+	case err != nil:
+		return in, err
+	case info.IsDir():
+		return in, fmt.Errorf("%s is a directory: pack it first, as in: tar c DIR | blockd put - NAME", path)
+	case !info.Mode().IsRegular():
+		in.ReadCloser = interruptible(ctx, func() (*os.File, error) { return open(path) })
+		return in, nil
+	}
+	if in.file, err = open(path); err != nil {
+		return in, err
+	}
+	in.ReadCloser = in.file
+	// Files that the kernel makes up, as in /sys, take no room and claim any size.
+	if offset, err := in.file.Seek(0, io.SeekCurrent); err == nil && info.Size() > int64(os.Getpagesize()) {
+		in.end, in.size = info.Size(), max(info.Size()-offset, 0)
+	}
+	return in, nil
+}
+
+func (in input) changed() bool {
+	if in.size == 0 {
+		return false
+	}
+	info, err := in.file.Stat()
+	return err == nil && info.Size() != in.end
+}
+
+// interruptible reads a pipe or a device until ctx ends. A read of one cannot be
+// cut short, so the goroutine may last until the process exits.
+func interruptible(ctx context.Context, open func() (*os.File, error)) io.ReadCloser {
+	// Ctrl-C ends a pipe's writer too. This lets the signal overtake that end of
+	// file, which would commit half of the content.
+	const signalDelay = 20 * time.Millisecond
+	r, w := io.Pipe()
+	context.AfterFunc(ctx, func() { _ = w.CloseWithError(context.Cause(ctx)) })
+	go func() {
+		file, err := open()
+		if err == nil {
+			defer file.Close()
+			_, err = buffer.Copy(w, file)
+			time.Sleep(signalDelay)
+		}
+		_ = w.CloseWithError(err)
+	}()
+	return r
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"github.com/blockd/blockd/shuffle"
+)
+
+type lsCommand struct {
+	connection
+
+	JSON   bool   `help:"Print a JSON object on each line."`
+	Prefix string `arg:"" optional:"" help:"List only names that begin with this."`
+}
+
+func (lsCommand) Help() string {
+	return `Each line has a block's size, time and name. A name that could mislead is quoted.
+
+Examples:
+
+  blockd ls
+  blockd ls --app nightly --json sales/ | jq -r .name`
+}
+
+func (c *lsCommand) Run(ctx context.Context) error {
+	return c.withStore(ctx, func(ctx context.Context, blocks *shuffle.Client) error {
+		out, forPeople := bufio.NewWriter(os.Stdout), isTerminal(os.Stdout)
+		for info, err := range blocks.List(ctx, string(c.Server), c.Prefix) {
+			if err == nil {
+				err = c.print(out, info, forPeople)
+			}
+			if err != nil {
+				_ = out.Flush() // what came before it is good
+				return err
+			}
+		}
+		return out.Flush()
+	})
+}
+
+func (c *lsCommand) print(out io.Writer, info shuffle.Info, forPeople bool) error {
+	if c.JSON {
+		return printJSON(out, blockJSON(info))
+	}
+	format, size, modified := "%s\t%s\t%s\n", strconv.FormatInt(info.Size, 10), info.Modified.UTC().Format(time.RFC3339)
+	if forPeople {
+		format, size, modified = "%9s  %s  %s\n", units.BytesSize(float64(info.Size)), info.Modified.Format(time.DateTime)
+	}
+	_, err := fmt.Fprintf(out, format, size, modified, safeName(info.Name))
+	return err
+}

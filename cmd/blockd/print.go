@@ -1,0 +1,60 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf16"
+
+	"golang.org/x/term"
+
+	"github.com/blockd/blockd/shuffle"
+)
+
+func isTerminal(file *os.File) bool { return file != nil && term.IsTerminal(int(file.Fd())) }
+
+// safeName quotes a name that could command the terminal, or pass for another.
+func safeName(name string) string {
+	quoted := strconv.Quote(name)
+	if quoted[1:len(quoted)-1] != name || strings.TrimSpace(name) != name {
+		return quoted
+	}
+	return name
+}
+
+type describedBlock struct {
+	Name     string    `json:"name"`
+	Size     int64     `json:"size"`
+	Digest   string    `json:"digest"` // as text, since many readers of JSON keep only 53 bits
+	Version  string    `json:"version"`
+	Modified time.Time `json:"modified"`
+	Metadata []byte    `json:"metadata,omitempty"`
+}
+
+func blockJSON(info shuffle.Info) describedBlock {
+	return describedBlock{info.Name, info.Size, fmt.Sprintf("%016x", info.Digest), info.Version, info.Modified.UTC(), info.Metadata}
+}
+
+// printJSON writes one line. It also escapes the controls that JSON allows as they are.
+func printJSON[T any](out io.Writer, value T) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var line strings.Builder
+	for _, r := range string(text) {
+		if strconv.IsPrint(r) {
+			line.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&line, `\u%04x`, unit)
+		}
+	}
+	_, err = fmt.Fprintln(out, line.String())
+	return err
+}

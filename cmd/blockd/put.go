@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/blockd/blockd/shuffle"
+)
+
+type putCommand struct {
+	connection
+
+	Compress bool   `help:"Use zstd on the wire. The block is stored as it was."`
+	JSON     bool   `help:"Describe the stored block in JSON."`
+	File     string `arg:"" predictor:"file" help:"The file to read, or - for standard input."`
+	Name     string `arg:"" help:"The block's name: any UTF-8 text of up to 1,024 bytes."`
+}
+
+func (putCommand) Help() string {
+	return `It replaces any block of that name, all at once, and succeeds when the new one is on the server's disk.
+
+Examples:
+
+  blockd put part-0.parquet sales/part-0
+  tar c logs | blockd put --compress --app nightly - logs.tar`
+}
+
+func (c *putCommand) Run(ctx context.Context) error {
+	return c.withStore(ctx, func(ctx context.Context, blocks *shuffle.Client) error {
+		info, err := c.upload(ctx, blocks)
+		if err != nil || !c.JSON {
+			return err
+		}
+		return printJSON(os.Stdout, blockJSON(info))
+	})
+}
+
+func (c *putCommand) upload(ctx context.Context, blocks *shuffle.Client) (shuffle.Info, error) {
+	in, err := openInput(ctx, c.File)
+	if err != nil {
+		return shuffle.Info{}, err
+	}
+	defer in.Close()
+	bar := startProgress(c.Name, in.size, in.file)
+	defer bar.stop()
+	info, err := blocks.Put(ctx, string(c.Server), c.Name, bar.reading(in), shuffle.PutOptions{Size: in.size, Compress: c.Compress})
+	if err != nil && in.changed() {
+		err = fmt.Errorf("%w\n%s changed while it was read: try again when it is complete", err, c.File)
+	}
+	return info, err
+}
