@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"maps"
+	"os"
+	"regexp"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/blockd/blockd/shuffle"
+)
+
+const (
+	shuffleID = 0
+	reducers  = 4
+)
+
+// words may have an apostrophe inside.
+var words = regexp.MustCompile(`[\pL\pM\pN]+('[\pL\pM\pN]+)*`)
+
+// job has a map for each file, and spreads their outputs over the nodes.
+type job struct {
+	client       *shuffle.Client
+	nodes, files []string
+	executorID   string
+}
+
+func countWords(ctx context.Context, nodes, files []string) (_ map[string]int, err error) {
+	// A map output is written only once, so each run takes a new executor id.
+	j := job{shuffle.NewClient(shuffle.Config{App: "wordcount"}), nodes, files, rand.Text()}
+	defer j.client.Close()
+	defer func() { err = cmp.Or(err, j.removeOutputs(context.WithoutCancel(ctx))) }()
+
+	if err := inParallel(ctx, len(files), j.mapFile); err != nil {
+		return nil, err
+	}
+	var partitions [reducers]map[string]int
+	err = inParallel(ctx, reducers, func(ctx context.Context, partition int) (err error) {
+		partitions[partition], err = j.reduce(ctx, partition)
+		return err
+	})
+	counts := map[string]int{}
+	for _, partition := range partitions {
+		maps.Copy(counts, partition) // no word is in two
+	}
+	return counts, err
+}
+
+// mapFile counts one file, and uploads a partition of the counts for each reducer.
+func (j job) mapFile(ctx context.Context, mapID int) error {
+	text, err := os.ReadFile(j.files[mapID])
+	if err != nil {
+		return err
+	}
+	counts := map[string]int{}
+	for _, word := range words.FindAllString(string(text), -1) {
+		counts[strings.ToLower(word)]++
+	}
+	output, err := j.client.CreateMap(ctx, j.executor(mapID), shuffleID, int64(mapID), shuffle.PutOptions{})
+	if err != nil {
+		return err
+	}
+	defer output.Abort()
+	for partition := range uint32(reducers) {
+		for word, count := range counts {
+			if crc32.ChecksumIEEE([]byte(word))%reducers == partition {
+				fmt.Fprintln(output, word, count) // Close reports a failure
+			}
+		}
+		output.EndPartition()
+	}
+	return output.Close()
+}
+
+// reduce adds up one partition of every map's output, from all nodes at once.
+func (j job) reduce(ctx context.Context, partition int) (map[string]int, error) {
+	counts := map[string]int{}
+	for block, err := range j.client.FetchAll(ctx, j.requests(partition), 0) {
+		if err != nil {
+			return nil, err
+		}
+		for lines := bufio.NewReader(block); ; {
+			var word string
+			var count int
+			if _, err := fmt.Fscanln(lines, &word, &count); errors.Is(err, io.EOF) {
+				break
+			} else if err != nil {
+				return nil, err
+			}
+			counts[word] += count
+		}
+	}
+	return counts, nil
+}
+
+func (j job) executor(mapID int) shuffle.Executor {
+	return shuffle.Executor{Addr: j.nodes[mapID%len(j.nodes)], ID: j.executorID}
+}
+
+// requests asks each node for its blocks of a partition.
+func (j job) requests(partition int) []shuffle.Request {
+	requests := make([]shuffle.Request, min(len(j.nodes), len(j.files)))
+	for mapID := range j.files {
+		r := &requests[mapID%len(j.nodes)]
+		r.Executor = j.executor(mapID)
+		r.Blocks = append(r.Blocks, shuffle.ShuffleBlock(shuffleID, int64(mapID), int32(partition)))
+	}
+	return requests
+}
+
+func (j job) removeOutputs(ctx context.Context) (failures error) {
+	for _, r := range j.requests(0) { // naming one block removes its whole map output
+		_, err := j.client.Remove(ctx, r.Executor, r.Blocks...)
+		failures = errors.Join(failures, err)
+	}
+	return failures
+}
+
+func inParallel(ctx context.Context, count int, task func(context.Context, int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(2 * runtime.GOMAXPROCS(0))
+	for i := range count {
+		group.Go(func() error { return task(ctx, i) })
+	}
+	return group.Wait()
+}
