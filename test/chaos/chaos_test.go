@@ -48,6 +48,16 @@ func TestChaos(t *testing.T) {
 		actors[kind.name+", unreliably"] = outputs.fetcher(kind, unreliable)
 		goals = append(goals, kind.name)
 	}
+	blocks := newNamedBlocks(w)
+	actors["deleter"] = blocks.deleter()
+	mappers := []*mapper{newMapper(w, reliable), newMapper(w, unreliable)}
+	for _, m := range mappers {
+		suffix := map[link]string{unreliable: ", unreliably"}[m.quality]
+		actors["mapper"+suffix] = m.step
+		actors["uploader"+suffix] = blocks.uploader(m.quality)
+		actors["downloader"+suffix] = blocks.downloader(m.quality)
+	}
+	goals = append(goals, "upload", "upload in segments", "aborted upload", "download", "deletion", "map output", "read of a map output")
 
 	// A slow machine gets the time that it needs to do some of everything.
 	end := time.Now().Add(*length)
@@ -83,6 +93,10 @@ func TestChaos(t *testing.T) {
 	must(t, w.restart(ctx))
 	must(t, registry.checkAll(ctx))
 	must(t, outputs.checkAll(ctx))
+	must(t, blocks.checkAll(ctx))
+	for _, m := range mappers {
+		must(t, m.checkAll(ctx))
+	}
 }
 
 func pause(ctx context.Context, random *rand.Rand, longest time.Duration) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/blockd/blockd/client"
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/protocol"
 	"github.com/blockd/blockd/shuffle"
 )
@@ -40,7 +41,8 @@ func (w *world) client(quality link) *shuffle.Client {
 func lostConnection(err error) bool {
 	_, closed := errors.AsType[*network.ClosedError](err)
 	_, undialled := errors.AsType[*client.DialError](err)
-	return (closed || undialled) && !errors.Is(err, protocol.ErrMalformed) && !errors.Is(err, context.DeadlineExceeded)
+	return (closed || undialled || errors.Is(err, call.Unavailable)) &&
+		!errors.Is(err, protocol.ErrMalformed) && !errors.Is(err, context.DeadlineExceeded)
 }
 
 func (w *world) faultyDialer() func(context.Context, string) (net.Conn, error) {
