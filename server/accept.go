@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-var errReplaced = errors.New("it was quiet, and the connection limit was reached")
+var errReplaced = errors.New("the connection limit was reached, and it was the quietest")
 
 // Serve accepts connections until the server stops or the listener fails. It
 // closes the listener, and always returns an error. Each listener has its own
@@ -55,8 +55,15 @@ func (s *Server) takeSeat(ctx context.Context) bool {
 		return true
 	default:
 	}
-	for {
-		s.replaceQuietSocket()
+	// Busy connections must not keep a new one out for ever. An executor gives its
+	// registration 5 seconds.
+	const patience = 2 * time.Second
+	for since := time.Now(); ; {
+		if time.Since(since) < patience {
+			s.replaceQuietSocket(time.Second)
+		} else {
+			s.replaceQuietSocket(0)
+		}
 		select {
 		case s.seats <- struct{}{}:
 			return true
@@ -71,11 +78,8 @@ func (s *Server) takeSeat(ctx context.Context) bool {
 
 // replaceQuietSocket closes the quietest of a random few, so that idle
 // connections cannot lock out new ones. Clients dial again when they need to.
-func (s *Server) replaceQuietSocket() {
-	const (
-		sample     = 32
-		leastQuiet = time.Second
-	)
+func (s *Server) replaceQuietSocket(leastQuiet time.Duration) {
+	const sample = 32
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var victim *socket

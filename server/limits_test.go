@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -42,6 +43,25 @@ func TestConnectionOverTheLimitReplacesAQuietOne(t *testing.T) {
 	ping(t, r.dial())
 	wiretest.Equal(t, "connections", r.Stats().Connections, 1)
 	wiretest.Equal(t, "bytes to the quiet one", quiet.Drain(), 0)
+}
+
+func TestBusyConnectionsCannotKeepANewOneOut(t *testing.T) {
+	t.Parallel()
+	r := start(t, echoing(), server.Config{MaxConnections: 1})
+	busy, err := net.Dial("tcp", r.addr)
+	wiretest.Must(t, err)
+	defer busy.Close()
+	wiretest.Eventually(t, "it has the seat", func() bool { return r.Stats().Connections == 1 })
+	closed := make(chan error, 1)
+	go func() {
+		var err error
+		for ; err == nil; time.Sleep(10 * time.Millisecond) {
+			_, err = busy.Write(wiretest.Frame(protocol.OneWayMessage{}, nil))
+		}
+		closed <- err
+	}()
+	ping(t, r.dial())
+	t.Log("the busy one:", wiretest.Await(t, closed))
 }
 
 func TestCloseFreesAConnectionThatWaitsForASeat(t *testing.T) {
