@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -8,27 +9,46 @@ import (
 	"time"
 
 	"github.com/blockd/blockd/client"
+	"github.com/blockd/blockd/internal/settings"
 	"github.com/blockd/blockd/shuffle"
 )
 
 // connection holds the flags of every command that talks to a service.
 type connection struct {
-	Server   address       `default:"127.0.0.1:7337" placeholder:"ADDR" help:"Address of the service (${default})."`
+	Server   address       `placeholder:"ADDR" help:"Address of the service (127.0.0.1:7337, or the port in --spark-conf)."`
 	App      string        `default:"default" placeholder:"ID" help:"Application id (${default})."`
 	RetryFor time.Duration `default:"15s" placeholder:"DURATION" help:"How long to keep trying after a connection breaks (${default})."`
+
+	Security settings.ClientSecurity `embed:"" group:"Security"`
 }
 
-// withClient lends work a client for the flags.
+// withClient lends work a client for the flags. Server has its default only from then on.
 func (c *connection) withClient(ctx context.Context, work func(context.Context, *shuffle.Client) error) error {
+	transport, err := c.resolve()
+	if err != nil {
+		return settingsError(err)
+	}
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	config := shuffle.Config{App: c.App, RetryFor: c.RetryFor, Transport: client.Config{Dial: dialOrGiveUp(giveUp)}}
+	transport.Dial = dialOrGiveUp(giveUp)
+	config := shuffle.Config{App: c.App, RetryFor: c.RetryFor, Transport: transport}
 	if c.RetryFor == 0 {
 		config.RetryFor = -1
 	}
 	blocks := shuffle.NewClient(config)
 	defer blocks.Close()
 	return work(ctx, blocks)
+}
+
+// resolve also fills in Server.
+func (c *connection) resolve() (client.Config, error) {
+	spark, err := c.Security.Spark()
+	if err != nil {
+		return client.Config{}, err
+	}
+	c.Server = cmp.Or(c.Server, address(settings.DefaultAddr(spark)))
+	proof, err := c.Security.Auth(spark)
+	return client.Config{Auth: proof, DialTimeout: spark.ConnectTimeout, IdleTimeout: spark.IdleTimeout}, err
 }
 
 // dialOrGiveUp spares a person who mistyped the address the wait for a restart.

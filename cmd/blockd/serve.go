@@ -20,19 +20,25 @@ import (
 )
 
 type serveCommand struct {
-	Listen      []address     `default:"127.0.0.1:7337" placeholder:"ADDR" help:"Address to serve on; repeatable (${default}). Port 0 picks a free one."`
-	Dir         []string      `placeholder:"DIR" help:"Executors' directories must lie beneath one of these; repeatable, one for each disk ($$SPARK_LOCAL_DIRS, else the temp directory)."`
-	DataDir     string        `placeholder:"DIR" help:"Where registrations are kept (blockd in the user's state directory)."`
-	NoAuth      bool          `help:"Allow an address that is not loopback, although peers are not authenticated."`
+	Listen      []address     `placeholder:"ADDR" help:"Address to serve on; repeatable (127.0.0.1:7337, or the port in --spark-conf). Port 0 picks a free one."`
+	Dir         []string      `placeholder:"DIR" help:"Executors' directories must lie beneath one of these; repeatable, one for each disk ($$SPARK_LOCAL_DIRS, else spark.local.dir, else the temp directory)."`
+	DataDir     string        `placeholder:"DIR" help:"Where registrations and uploads are kept (blockd in the user's state directory)."`
 	ExpireAfter time.Duration `placeholder:"DURATION" help:"Delete the shuffle files of applications with no connection, request or new file for this long (off)."`
+
+	Security settings.ServerSecurity `embed:"" group:"Security"`
 
 	Memory             byteSize      `group:"Limits" default:"256m" placeholder:"SIZE" help:"Memory for caches, streams and buffers (${default})."`
 	MaxRequestSize     byteSize      `group:"Limits" placeholder:"SIZE" help:"Largest request frame (16m, or a sixteenth of --memory if that is less)."`
 	RegistrationMemory byteSize      `group:"Limits" default:"64m" placeholder:"SIZE" help:"Memory for registrations (${default})."`
 	MaxConnections     int           `group:"Limits" default:"16384" placeholder:"N" help:"Open connections (${default})."`
 	DiskThreads        int           `group:"Limits" default:"16" placeholder:"N" help:"Reads that may wait for one --dir (${default})."`
-	IdleTimeout        time.Duration `group:"Limits" default:"120s" placeholder:"DURATION" help:"Close a connection on which nothing moves (${default})."`
+	IdleTimeout        time.Duration `group:"Limits" placeholder:"DURATION" help:"Close a connection on which nothing moves (as in --spark-conf, else 120s)."`
 	StopTimeout        time.Duration `group:"Limits" default:"5s" placeholder:"DURATION" help:"Time for replies in flight after SIGTERM (${default})."`
+
+	NoUploads    bool          `group:"Uploads" help:"Serve Spark only."`
+	AppQuota     byteSize      `group:"Uploads" placeholder:"SIZE" help:"How much each application may store (no limit)."`
+	FreeReserve  sizeOrNone    `group:"Uploads" placeholder:"SIZE" help:"Space that uploads leave free on the disk of --data-dir; 0 for none (the smaller of 5% and 10g)."`
+	AbandonAfter time.Duration `group:"Uploads" default:"1h" placeholder:"DURATION" help:"Delete an unfinished upload this long after its last part (${default})."`
 
 	LogLevel  slog.Level `group:"Logging" default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (${default})."`
 	LogFormat string     `group:"Logging" default:"text" enum:"text,json" placeholder:"FORMAT" help:"text or json (${default})."`
@@ -50,14 +56,11 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	// Otherwise the first line after the log's reader has gone ends the process.
 	signal.Ignore(syscall.SIGPIPE)
 	log := c.logger()
-	config, err := c.nodeConfig(log)
+	daemon, err := c.resolve(log)
 	if err != nil {
-		return err
+		return settingsError(err)
 	}
-	addrs, err := c.resolveAddrs()
-	if err != nil {
-		return err
-	}
+	config := daemon.Node
 	// The budgets bound what is live; this keeps garbage from doubling it.
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), settings.MemoryLimit(config)))
 
@@ -67,7 +70,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	listeners, err := listen(addrs)
+	listeners, err := listen(daemon.Addrs)
 	if err != nil {
 		return errors.Join(err, n.Close())
 	}
@@ -79,6 +82,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	}
 	log.Info("serving", "version", version(), "dirs", config.Dirs, "data_dir", config.DataDir,
 		"executors", n.Stats().Executors)
+	daemon.Log(log)
 	<-ctx.Done()
 
 	log.Info("stopping")
@@ -97,8 +101,8 @@ func (c *serveCommand) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, options))
 }
 
-func (c *serveCommand) nodeConfig(log *slog.Logger) (config node.Config, err error) {
-	config = node.Config{
+func (c *serveCommand) resolve(log *slog.Logger) (settings.Daemon, error) {
+	config := node.Config{
 		Dirs:               c.Dir,
 		DataDir:            c.DataDir,
 		Memory:             int64(c.Memory),
@@ -108,33 +112,17 @@ func (c *serveCommand) nodeConfig(log *slog.Logger) (config node.Config, err err
 		DiskThreads:        c.DiskThreads,
 		IdleTimeout:        c.IdleTimeout,
 		ExpireAfter:        c.ExpireAfter,
+		NoUploads:          c.NoUploads,
+		AppQuota:           int64(c.AppQuota),
+		FreeReserve:        int64(c.FreeReserve),
+		AbandonAfter:       c.AbandonAfter,
 		Logger:             log,
 	}
-	if len(config.Dirs) == 0 {
-		config.Dirs = settings.DefaultDirs()
+	var listen []string
+	for _, addr := range c.Listen {
+		listen = append(listen, string(addr))
 	}
-	if config.DataDir == "" {
-		config.DataDir, err = settings.DefaultDataDir()
-	}
-	return config, err
-}
-
-func (c *serveCommand) resolveAddrs() (addrs []*net.TCPAddr, _ error) {
-	for _, name := range c.Listen {
-		addr, err := net.ResolveTCPAddr("tcp", string(name))
-		if err != nil {
-			return nil, fmt.Errorf("--listen: %w", err)
-		}
-		if !addr.IP.IsLoopback() && !c.NoAuth {
-			return nil, wrongCall{fmt.Errorf("--listen %q would let any host that reaches it read and delete "+
-				"shuffle files: add --no-auth if the network is trusted", name)}
-		}
-		addrs = append(addrs, addr)
-	}
-	if len(addrs) == 0 {
-		return nil, wrongCall{errors.New("--listen is empty")}
-	}
-	return addrs, nil
+	return settings.Resolve(config, listen, c.Security)
 }
 
 func listen(addrs []*net.TCPAddr) (listeners []net.Listener, _ error) {
