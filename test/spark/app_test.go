@@ -11,10 +11,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/blockd/blockd/internal/testkit/daemon/child"
+	"github.com/blockd/blockd/internal/testkit/relay"
 	"github.com/blockd/blockd/internal/testkit/spark"
 	"github.com/blockd/blockd/protocol/blockmsg"
 )
@@ -24,6 +26,8 @@ type programs struct {
 	blockd string
 	spark  spark.Distribution
 	jobs   string // the jar of the Java in jobs/
+
+	security []string // blockd's flags
 }
 
 // app is a Spark application with two executors, whose shuffle service is a blockd behind a tap.
@@ -31,6 +35,8 @@ type programs struct {
 type app struct {
 	node *node
 	tap  *tap
+	// counter takes the place of the tap, which cannot read handshakes or ciphers, if blockd is secured.
+	counter *relay.Relay
 
 	driver   *child.Process
 	commands io.WriteCloser
@@ -51,13 +57,20 @@ type report struct {
 func (p programs) startApp(t *testing.T, settings ...string) *app {
 	t.Helper()
 	dir := t.TempDir()
-	a := &app{node: startNode(t, p.blockd, dir)}
-	a.tap = startTap(t, a.node.Addr)
+	a := &app{node: startNode(t, p.blockd, dir, p.security...)}
+	var port string
+	if p.security == nil {
+		a.tap = startTap(t, a.node.Addr)
+		port = a.tap.port
+	} else {
+		a.counter = relay.Start(t, a.node.Addr, relay.CutAfter())
+		_, port, _ = strings.Cut(a.counter.Addr, ":")
+	}
 
 	args := []string{"--master", "local-cluster[2,1,1024]", "--class", "Driver"}
 	for _, setting := range append([]string{
 		"spark.shuffle.service.enabled=true",
-		"spark.shuffle.service.port=" + a.tap.port,
+		"spark.shuffle.service.port=" + port,
 		"spark.shuffle.readHostLocalDisk=false",
 		// An executor reads its own output from disk: only if both run map tasks is anything fetched.
 		"spark.cores.max=2",
@@ -70,15 +83,14 @@ func (p programs) startApp(t *testing.T, settings ...string) *app {
 	}
 	cmd, err := p.spark.Command(context.WithoutCancel(t.Context()), dir, "spark-submit", append(args, p.jobs)...)
 	check(t, err)
-	// These JVMs do not live long enough to repay the optimising compiler or a concurrent collector.
-	cmd.Env = append(cmd.Env, "JDK_JAVA_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+	cmd.Env = append(cmd.Env, quickJVM)
 	a.commands, err = cmd.StdinPipe()
 	check(t, err)
 	a.driver, err = child.Start(cmd)
 	check(t, err)
 	t.Cleanup(func() { a.stop(t, dir) })
 
-	if r := a.run(t, "executors", 2); r.requests[blockmsg.TypeRegisterExecutor] != 2 {
+	if r := a.run(t, "executors", 2); a.tap != nil && r.requests[blockmsg.TypeRegisterExecutor] != 2 {
 		t.Fatalf("requests = %v; want a registration from each executor", r.requests)
 	}
 	return a
@@ -124,7 +136,10 @@ func (a *app) receive(t *testing.T) report {
 	t.Helper()
 	text, err := a.driver.Await(stepContext(t), regexp.MustCompile(fmt.Sprintf(`report %d (.*)\n`, a.sent)))
 	check(t, err)
-	r := report{traffic: a.tap.take()}
+	var r report
+	if a.tap != nil {
+		r.traffic = a.tap.take()
+	}
 	check(t, json.Unmarshal([]byte(text), &r))
 	if troubles := slices.Concat(r.Troubles, r.failures); len(troubles) > 0 {
 		t.Fatalf("troubles: %q", troubles)

@@ -17,6 +17,9 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+// These JVMs do not live long enough to repay the optimising compiler or a concurrent collector.
+const quickJVM = "JDK_JAVA_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
 // stepContext bounds one step, generously: it may include a cluster's start on a busy machine.
 func stepContext(t *testing.T) context.Context {
 	t.Helper()
@@ -52,9 +55,9 @@ func buildBlockd(t *testing.T) string {
 // node is a blockd that can be restarted, and that must stop cleanly when its test ends.
 type node struct{ *daemon.Process }
 
-func startNode(t *testing.T, binary, dir string) *node {
+func startNode(t *testing.T, binary, dir string, flags ...string) *node {
 	t.Helper()
-	process, err := daemon.Start(stepContext(t), daemon.Options{Binary: binary, Dirs: []string{dir}, DataDir: t.TempDir()})
+	process, err := daemon.Start(stepContext(t), daemon.Options{Binary: binary, Dirs: []string{dir}, DataDir: t.TempDir(), Args: flags})
 	check(t, err)
 	n := &node{process}
 	t.Cleanup(func() {
