@@ -97,7 +97,7 @@ func TestEverySchemeCarriesCallsAndFiles(t *testing.T) {
 	content, authority := wiretest.Content(mib+1), certs.New()
 	plainAndLanes(t, func(t *testing.T, inLanes bool) {
 		for name, e := range schemes {
-			for suffix, inTLS := range map[string]bool{"": false, " in TLS": true} {
+			for inTLS, suffix := range map[bool]string{false: "", true: " in TLS"} {
 				t.Run(name+suffix, func(t *testing.T) {
 					config, proof := demanding(e), proving(appSecret, e)
 					if inTLS {
@@ -136,10 +136,19 @@ func TestEverySchemeCarriesCallsAndFiles(t *testing.T) {
 func TestNoFrameIsServedBeforeAuthentication(t *testing.T) {
 	frames := map[protocol.Type][]byte{}
 	for _, m := range []protocol.Message{
-		protocol.ChunkFetchRequest{}, protocol.ChunkFetchSuccess{}, protocol.ChunkFetchFailure{},
-		protocol.RPCRequest{}, protocol.RPCResponse{}, protocol.RPCFailure{},
-		protocol.StreamRequest{}, protocol.StreamResponse{}, protocol.StreamFailure{},
-		protocol.OneWayMessage{}, protocol.UploadStream{}, protocol.MergedBlockMetaRequest{}, protocol.MergedBlockMetaSuccess{},
+		protocol.ChunkFetchRequest{},
+		protocol.ChunkFetchSuccess{},
+		protocol.ChunkFetchFailure{},
+		protocol.RPCRequest{},
+		protocol.RPCResponse{},
+		protocol.RPCFailure{},
+		protocol.StreamRequest{},
+		protocol.StreamResponse{},
+		protocol.StreamFailure{},
+		protocol.OneWayMessage{},
+		protocol.UploadStream{},
+		protocol.MergedBlockMetaRequest{},
+		protocol.MergedBlockMetaSuccess{},
 	} {
 		frames[m.Type()] = m.Append(nil)
 	}

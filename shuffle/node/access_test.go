@@ -129,7 +129,8 @@ func TestStreamsAreHeldToTheirApp(t *testing.T) {
 	own, other := dialAs(t, n, owner), dialAs(t, n, intruder)
 	chunk := protocol.ChunkID{Stream: answer[*blockmsg.StreamHandle](own, openOf(owner)).StreamID}
 	for _, m := range []protocol.Message{
-		protocol.ChunkFetchRequest{Chunk: chunk}, protocol.StreamRequest{Name: chunk.StreamName()},
+		protocol.ChunkFetchRequest{Chunk: chunk},
+		protocol.StreamRequest{Name: chunk.StreamName()},
 		protocol.MergedBlockMetaRequest{AppID: owner},
 	} {
 		if other.Send(m, nil); !other.receive().failed {

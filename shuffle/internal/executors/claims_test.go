@@ -9,11 +9,12 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 )
 
 func claimant(app, path string) *Executor {
-	return &Executor{Key: Key{App: app}, Dirs: []disk.Dir{{Path: path}}}
+	return &Executor{Key: Key{App: app}, Registered: []string{path}, Dirs: []disk.Dir{{Path: path}}}
 }
 
 func TestClaimsAgreeWithComparingEveryPair(t *testing.T) {
@@ -38,6 +39,20 @@ func TestClaimsAgreeWithComparingEveryPair(t *testing.T) {
 			held[slot] = e
 		}
 	})
+}
+
+func TestClaimsAreUndoneIfTheyCannotBeStored(t *testing.T) {
+	closed, _, err := openStore(t.TempDir())
+	wiretest.Must(t, err)
+	wiretest.Must(t, closed.close())
+	stored, moved := claimant("x", "/old"), claimant("x", "/new")
+	table := &Table{store: closed, byKey: map[Key]*Executor{stored.Key: stored}, claims: newClaims([]*Executor{stored})}
+	if failures := table.commit([]change{{key: moved.Key, to: moved}}); failures[0] == nil {
+		t.Fatal("a closed database stored a registration")
+	}
+	if want := stored.claims(); !slices.Equal(table.claims.sorted, want) {
+		t.Errorf("the claims are %v; want %v", table.claims.sorted, want)
+	}
 }
 
 func BenchmarkClaimAmongTenThousand(b *testing.B) {
