@@ -117,9 +117,9 @@ func (d *decoder) readSocket(p []byte) (int, error) {
 	if err != nil {
 		return 0, d.conn.fail(err)
 	}
-	now := clock.Now()
-	d.readAt.Set(now)
-	d.conn.progress.Set(now)
+	now := clock.Read()
+	d.readAt.Store(now)
+	d.conn.progress.Store(now)
 	return n, nil
 }
 

@@ -16,9 +16,10 @@ const longestGather = 25 * time.Millisecond
 
 // replier turns one ask into one reply. It belongs to the responder's goroutine.
 type replier struct {
-	peer    *Peer
-	current *openStream // the last one asked for, which is nearly always the next
-	shift   shift
+	peer     *Peer
+	current  *openStream // the last one asked for, which is nearly always the next
+	shift    shift
+	answered uint
 
 	mu       sync.Mutex // shared with the timer; never held while a handler runs
 	batch    *network.Batch
@@ -71,7 +72,10 @@ func (r *replier) answer(a *ask) {
 // workFor ends a shift that is over, and waits for the next.
 func (r *replier) workFor(tenant string) {
 	if sh := &r.shift; sh.tenant != nil {
-		if sh.name == tenant && time.Since(sh.began) < slice {
+		// A shift that nobody waits for need not look at the clock for each chunk.
+		const lookEvery = 32
+		r.answered++
+		if sh.name == tenant && (!sh.rationed && r.answered%lookEvery != 0 || time.Since(sh.began) < slice) {
 			return
 		}
 		if sh.rationed {

@@ -13,6 +13,15 @@ var origin = time.Now()
 // a file's time.
 func Now() time.Time { return origin.Add(time.Since(origin)) }
 
+// Instant is a time as a plain number, for the paths where time.Time's arithmetic shows.
+type Instant time.Duration
+
+// Read returns the present.
+func Read() Instant { return Instant(time.Since(origin)) }
+
+// InstantOf converts a time that has a monotonic reading.
+func InstantOf(t time.Time) Instant { return Instant(t.Sub(origin)) }
+
 // Stamp is an instant that goroutines share. The zero value is the start of
 // the process.
 type Stamp struct{ sinceOrigin atomic.Int64 }
@@ -20,10 +29,16 @@ type Stamp struct{ sinceOrigin atomic.Int64 }
 // Touch sets the stamp to now.
 func (s *Stamp) Touch() { s.sinceOrigin.Store(int64(time.Since(origin))) }
 
-// Set sets the stamp to t.
-func (s *Stamp) Set(t time.Time) { s.sinceOrigin.Store(int64(t.Sub(origin))) }
+// Load returns the stamp's instant.
+func (s *Stamp) Load() Instant { return Instant(s.sinceOrigin.Load()) }
 
-// Time returns the stamp's instant.
+// Store sets the stamp.
+func (s *Stamp) Store(at Instant) { s.sinceOrigin.Store(int64(at)) }
+
+// Set is Store for a time.Time.
+func (s *Stamp) Set(t time.Time) { s.Store(InstantOf(t)) }
+
+// Time is Load as a time.Time.
 func (s *Stamp) Time() time.Time { return origin.Add(time.Duration(s.sinceOrigin.Load())) }
 
 // Age is the time that has passed since the stamp.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/blockd/blockd/internal/clock"
 	"github.com/blockd/blockd/shuffle"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 	"github.com/blockd/blockd/shuffle/internal/executors"
@@ -39,7 +40,7 @@ func (c *Cache) Find(caller disk.Caller, e *executors.Executor, id shuffle.Block
 
 func (c *Cache) current(caller disk.Caller, e *executors.Executor, key outputKey, since time.Time) (*output, error) {
 	if o := c.get(key); o != nil {
-		if o.check(caller, since) == nil {
+		if o.check(caller, clock.InstantOf(since)) == nil {
 			return o, nil
 		}
 		if err := caller.Context.Err(); err != nil {

@@ -67,8 +67,8 @@ func TestIndexReplacedAloneIsNoticed(t *testing.T) {
 	replace := func(t *testing.T, f *fixture, settled bool) {
 		delay := 2 * indexTrust
 		if o := f.cached(1); o != nil {
-			if o.settledAt = o.indexChecked.Time(); !settled {
-				o.settledAt, delay = clock.Now().Add(settling), 0
+			if o.settledAt = o.indexChecked.Load(); !settled {
+				o.settledAt, delay = clock.Read()+clock.Instant(settling), 0
 			}
 		}
 		f.must(f.files.WriteFile(sparkfiles.IndexName(0, 1), sparkfiles.Index(0, 5, 6)))
@@ -124,7 +124,7 @@ func cachedBlock(tb testing.TB) func() {
 	content := sparkfiles.Content(1, 1<<10)
 	f.write(1, "first", string(content))
 	f.want(1, 1, string(content))
-	f.cached(1).settledAt = clock.Now().Add(-settling)
+	f.cached(1).settledAt = clock.Read() - clock.Instant(settling)
 	return func() {
 		block, err := f.Find(f.caller, f.executor, shuffle.ShuffleBlock(0, 1, 1), clock.Now())
 		if err == nil {

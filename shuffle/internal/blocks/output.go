@@ -28,7 +28,7 @@ type output struct {
 	offsets    *layout.Offsets
 	partitions int64
 	cost       int64
-	settledAt  time.Time
+	settledAt  clock.Instant
 
 	// Nothing had changed at these instants.
 	dataChecked, indexChecked clock.Stamp
@@ -44,7 +44,7 @@ func (e dataError) Unwrap() error { return e.error }
 // data. A new index beside old data fails unless the sizes agree, and lasts only
 // until the data is replaced too.
 func load(caller disk.Caller, e *executors.Executor, key outputKey, memory *reservation) (*output, error) {
-	started := clock.Now()
+	started := clock.Read()
 	dir, relative := e.Place(layout.DataName(key.shuffle, key.mapID))
 	data, dataErr := dir.Open(caller, relative, disk.Repeatedly)
 	if dataErr != nil && !errors.Is(dataErr, fs.ErrNotExist) {
@@ -78,10 +78,10 @@ func load(caller disk.Caller, e *executors.Executor, key outputKey, memory *rese
 			"the data file has %d bytes, but its index says %d: one of them is damaged or being replaced", data.Size(), last)}
 	}
 
-	o.dataChecked.Set(started)
-	o.indexChecked.Set(started)
+	o.dataChecked.Store(started)
+	o.indexChecked.Store(started)
 	age := max(min(time.Since(data.ChangedAt()), time.Since(index.ChangedAt())), 0)
-	o.settledAt = started.Add(settling - min(age, settling))
+	o.settledAt = started + clock.Instant(settling-min(age, settling))
 	return o, nil
 }
 
@@ -89,22 +89,22 @@ func load(caller disk.Caller, e *executors.Executor, key outputKey, memory *rese
 //
 // Spark never replaces an index without its data, so one fstat of the data
 // settles it. Other writers might, and most likely just after they wrote it.
-func (o *output) check(caller disk.Caller, since time.Time) error {
-	if !o.dataChecked.Time().Before(since) {
+func (o *output) check(caller disk.Caller, since clock.Instant) error {
+	if o.dataChecked.Load() >= since {
 		return nil
 	}
 	// Later than since, so this check also answers requests that have queued meanwhile.
-	now := clock.Now()
+	now := clock.Read()
 	if err := o.data.Check(caller); err != nil {
 		return err
 	}
-	if checked := o.indexChecked.Time(); checked.Before(o.settledAt) || since.Sub(checked) > indexTrust {
+	if checked := o.indexChecked.Load(); checked < o.settledAt || time.Duration(since-checked) > indexTrust {
 		if err := o.index.CheckPath(caller); err != nil {
 			return err
 		}
-		o.indexChecked.Set(now)
+		o.indexChecked.Store(now)
 	}
-	o.dataChecked.Set(now)
+	o.dataChecked.Store(now)
 	return nil
 }
 

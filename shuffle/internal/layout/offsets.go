@@ -8,9 +8,9 @@ import (
 )
 
 // markEvery bounds the work of one look-up.
-const markEvery = 32
+const markEvery = 16
 
-// Offsets is an index in a quarter of its size, or less. It keeps each
+// Offsets is an index in about a third of its size. It keeps each
 // partition's size as a varint, and now and then a full offset to start from.
 // The zero value is empty.
 type Offsets struct {
@@ -76,14 +76,14 @@ func (o *Offsets) seek(position int64) (int64, []byte) {
 }
 
 func advance(offset int64, sizes []byte, partitions int64) (int64, []byte) {
-	at, shift := 0, 0
+	at, shift := 0, int64(0)
 	for ; partitions > 0; at++ {
-		b := sizes[at]
-		offset += int64(b&0x7f) << (shift & 63)
-		if shift += 7; b < 0x80 {
-			shift = 0
-			partitions--
-		}
+		// Without branches, which sizes of mixed lengths would mispredict.
+		b := int64(sizes[at])
+		offset += b & 0x7f << (shift & 63)
+		more := b >> 7
+		shift = (shift + 7) & -more
+		partitions += more - 1
 	}
 	return offset, sizes[at:]
 }

@@ -46,8 +46,12 @@ func (l *shuffleList) at(index int) shuffle.BlockID {
 		batch := l.reduces.At(index)
 		return shuffle.BatchBlock(l.shuffle, l.maps[index], batch[0], batch[1])
 	}
-	// The first map whose list ends after index; that skips empty lists.
-	owner, _ := slices.BinarySearch(l.reduces.Ends, int32(index)+1)
+	// The first map whose list ends after index; that skips empty lists. Mostly each
+	// has one block.
+	ends, owner := l.reduces.Ends, index
+	if index == 0 || index >= len(ends) || int(ends[index-1]) != index || int(ends[index]) == index {
+		owner, _ = slices.BinarySearch(ends, int32(index)+1)
+	}
 	return shuffle.ShuffleBlock(l.shuffle, l.maps[owner], l.reduces.Values[index])
 }
 
