@@ -32,7 +32,6 @@ type Block struct {
 	body    *client.Body
 	ctx     context.Context // of the Fetch, which outlives the block
 	fetcher *fetcher
-	conn    *client.Conn // that body comes from
 	read    int64
 	sum     uint32 // of what was read
 	resumed func() // ends the fetch that replaced the first
@@ -83,10 +82,9 @@ func (b *Block) WriteTo(w io.Writer) (int64, error) {
 // skips what was read.
 func (b *Block) resume() error {
 	b.endResumption()
-	b.conn.Release() // it is dead, and may be the last that the pool allows
-	request := b.fetcher.request
+	c, request := b.fetcher.client, b.fetcher.request
 	request.Blocks, request.Sizes = []BlockID{b.ID}, nil
-	conn, fetch, err := b.fetcher.client.open(b.ctx, &request, []int{0})
+	conn, fetch, err := c.open(b.ctx, c.resumptions, &request, []int{0})
 	if err != nil {
 		return err
 	}

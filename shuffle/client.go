@@ -41,6 +41,10 @@ type Client struct {
 	app       string
 	retry     client.Retry // copied for each job
 	transport *client.Client
+	// resumptions replaces the connections that break in mid-block. Their places in
+	// transport stay taken: one that was given up could go to a fetch of FetchAll's
+	// that waits for the very caller who reads the block.
+	resumptions *client.Client
 }
 
 // NewClient returns a client, which the caller must close.
@@ -50,14 +54,18 @@ func NewClient(config Config) *Client {
 	app := cmp.Or(config.App, config.Transport.Auth.App, "default")
 	config.Transport.Auth.App = cmp.Or(config.Transport.Auth.App, app)
 	return &Client{
-		app:       app,
-		retry:     client.Retry{For: cmp.Or(config.RetryFor, 15*time.Second)},
-		transport: client.New(config.Transport),
+		app:         app,
+		retry:       client.Retry{For: cmp.Or(config.RetryFor, 15*time.Second)},
+		transport:   client.New(config.Transport),
+		resumptions: client.New(config.Transport),
 	}
 }
 
 // Close ends all requests and connections.
-func (c *Client) Close() { c.transport.Close() }
+func (c *Client) Close() {
+	c.resumptions.Close()
+	c.transport.Close()
+}
 
 // Register tells the service where an executor keeps its files: in dirs, on the
 // service's machine, each with subDirs subdirectories (64 in Spark).

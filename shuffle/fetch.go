@@ -99,7 +99,7 @@ func (f *fetcher) nextRun() []int {
 
 // fetchRun returns an error only if some of the run is undelivered.
 func (f *fetcher) fetchRun(ctx context.Context, run []int) error {
-	conn, fetch, err := f.client.open(ctx, &f.request, run)
+	conn, fetch, err := f.client.open(ctx, f.client.transport, &f.request, run)
 	if _, refused := errors.AsType[*network.RemoteError](err); refused {
 		for _, position := range run {
 			f.deliver(position, nil, err)
@@ -122,7 +122,7 @@ func (f *fetcher) fetchRun(ctx context.Context, run []int) error {
 		if !refused {
 			*block = Block{
 				ID: f.request.Blocks[position], Size: chunk.Size(),
-				body: chunk.Body, ctx: ctx, fetcher: f, conn: conn,
+				body: chunk.Body, ctx: ctx, fetcher: f,
 			}
 		}
 		f.deliver(position, block, err)
@@ -153,9 +153,9 @@ func (f *fetcher) deliver(position int, block *Block, err error) {
 }
 
 // open opens a stream of a run. Unless it fails, the caller must release conn.
-func (c *Client) open(ctx context.Context, request *Request, run []int) (*client.Conn, client.Fetch, error) {
+func (c *Client) open(ctx context.Context, pool *client.Client, request *Request, run []int) (*client.Conn, client.Fetch, error) {
 	fetch := client.Fetch{Count: len(run), AsStreams: request.AsStreams}
-	conn, err := c.transport.Acquire(ctx, request.Executor.Addr)
+	conn, err := pool.Acquire(ctx, request.Executor.Addr)
 	if err != nil {
 		return nil, fetch, err
 	}

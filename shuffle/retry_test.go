@@ -1,6 +1,7 @@
 package shuffle_test
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -49,13 +50,30 @@ func TestLargeBlockResumesInItsMiddle(t *testing.T) {
 		const size = 1 << 20
 		e := start(t)
 		ids, want := writeBlocks(e, 3, size)
-		// In the second block; while skipping its start; further on; in the third.
-		r := throughRelay(t, e, wiretest.Patience, relay.CutAfter(size+size/2, size/4, size*3/4, size+size/2))
+		// In the second block; while skipping its start; further on; not again; in the third.
+		r := throughRelay(t, e, wiretest.Patience, relay.CutAfter(size+size/2, size/4, size*3/4, relay.Whole, size/2))
 		gotIDs, got := collect(t, e.Client.Fetch(t.Context(), shuffle.Request{Executor: e.Executor, Blocks: ids, AsStreams: asStreams}))
 		if !slices.Equal(gotIDs, ids) || !slices.Equal(got, want) || r.Connections() != 5 {
 			t.Errorf("got %v over %d connections, and want each block whole and once", gotIDs, r.Connections())
 		}
 	})
+}
+
+func TestFetchAllResumesABlockWhileOthersWaitForItsConnection(t *testing.T) {
+	const size = 1 << 20
+	e := start(t)
+	ids, want := writeBlocks(e, 3, size)
+	throughRelay(t, e, wiretest.Patience, relay.CutAfter(size/2))
+	var requests []shuffle.Request
+	for _, id := range ids {
+		requests = append(requests, shuffle.Request{Executor: e.Executor, Blocks: []shuffle.BlockID{id}})
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), wiretest.Patience)
+	defer cancel()
+	_, got := collect(t, e.Client.FetchAll(ctx, requests, size))
+	slices.Sort(got)
+	slices.Sort(want)
+	wiretest.Equal(t, "each block came whole and once", slices.Equal(got, want), true)
 }
 
 func TestBlockThatChangesBetweenAttemptsFails(t *testing.T) {
