@@ -91,6 +91,38 @@ func (c catalog) retire(e *entry, now time.Time) error {
 
 func (c catalog) drop(t target) error { return c.tx.Bucket(entriesBucket).Delete(t.key()) }
 
+// salvage drops a damaged entry, and counts its application's usage anew without
+// it. It returns a stand-in that costs nothing, if the version can still be found.
+func (c catalog) salvage(t target) (*entry, error) {
+	if err := c.drop(t); err != nil {
+		return nil, err
+	}
+	if err := c.charge(t.app, c.countUsage(t.app)-c.usage(t.app)); err != nil {
+		return nil, err
+	}
+	cursor, wanted := c.tx.Bucket(liveBucket).Cursor(), t.key()
+	for v, key := cursor.First(); v != nil; v, key = cursor.Next() {
+		if bytes.Equal(key, wanted) && len(v) == len(version{}) {
+			return &entry{target: t, version: version(v), modified: time.Now()}, nil
+		}
+	}
+	return nil, nil
+}
+
+// countUsage visits all of an application's entries.
+func (c catalog) countUsage(app string) (usage int64) {
+	cursor := c.tx.Bucket(entriesBucket).Cursor()
+	for _, kind := range []byte{blockKind, mapKind} {
+		prefix := database.AppendText([]byte{kind}, app)
+		for key, value := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, value = cursor.Next() {
+			if e, err := decodeEntry(key, value); err == nil {
+				usage += e.cost
+			}
+		}
+	}
+	return usage
+}
+
 // remember lets a commit of the version be repeated, although its files are gone.
 func (c catalog) remember(v version, r retirement) error {
 	return c.tx.Bucket(retiredBucket).Put(v[:], r.encode())

@@ -21,7 +21,8 @@ type change struct {
 
 	// Set by the commit.
 	retired *entry
-	isLive  bool // whether the files of to are needed
+	same    *entry // a map output with this content that was there already
+	isLive  bool   // whether the files of to are needed
 }
 
 // Delete removes a block.
@@ -113,7 +114,8 @@ func (s *Store) apply(tx catalog, c *change) (refusal, failure error) {
 		if old.size != c.to.size || old.digest != c.to.digest || !bytes.Equal(old.metadata, c.to.metadata) {
 			return call.Errorf(call.Conflict, "it was stored before, with other content"), nil
 		}
-		return s.place(old.target, old.version), tx.remember(c.to.version, retirement{old.modified, now})
+		c.same = old
+		return nil, tx.remember(c.to.version, retirement{old.modified, now})
 	case c.to == nil && errors.Is(absence, call.NotFound):
 		if c.target.isMap() {
 			return nil, nil // as Spark does
@@ -125,11 +127,12 @@ func (s *Store) apply(tx catalog, c *change) (refusal, failure error) {
 			return err, nil
 		}
 	}
-	if old != nil {
+	if errors.Is(absence, errBadRecord) {
+		old, failure = tx.salvage(c.target)
+	}
+	if old != nil && failure == nil {
 		c.retired = old
 		failure = errors.Join(s.withdraw(old.target, old.version), tx.retire(old, now))
-	} else { // there may be a damaged record, whose files cannot be known
-		failure = tx.drop(c.target)
 	}
 	if c.to != nil && failure == nil {
 		c.to.modified = now
@@ -140,7 +143,7 @@ func (s *Store) apply(tx catalog, c *change) (refusal, failure error) {
 
 // settle moves home whatever a change touched and the catalog names.
 func (s *Store) settle(now catalog, c *change) (err error) {
-	for _, e := range []*entry{c.retired, c.to} {
+	for _, e := range []*entry{c.retired, c.same, c.to} {
 		if e == nil {
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/storepb"
 	"github.com/blockd/blockd/shuffle/internal/parts"
 )
 
@@ -135,4 +136,41 @@ func TestFailedSyncOfASegmentEndsTheUpload(t *testing.T) {
 	f.sync = (*os.File).Sync
 	wiretest.ErrorIs(t, f.commitOnly(u, "x"), call.Failed)
 	wiretest.Equal(t, "files", f.tree(), "")
+}
+
+func TestCommitThatFindsNoDescriptorCanBeRepeated(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	f.sync = func(file *os.File) error {
+		if filepath.Base(file.Name()) == limboDir {
+			return syscall.EMFILE
+		}
+		return nil
+	}
+	name := block("b")
+	wiretest.ErrorIs(t, f.put(name, "content"), call.Busy)
+	f.sync = (*os.File).Sync
+	u := f.join(name)
+	defer u.Leave()
+	must(t, f.commitOnly(u, "content"))
+	wiretest.Equal(t, "content", f.get("b"), "content")
+}
+
+func TestDuplicateMapShowsNothingOfAGroupThatFails(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	var group []*change
+	for range 2 {
+		u := f.join(mapOutput(1))
+		defer u.Leave()
+		e, sideFiles, err := u.describe(&storepb.Commit{Digest: parts.NewDigest().Sum()})
+		must(t, err)
+		must(t, u.finishFiles(f.caller, e, sideFiles, nil))
+		group = append(group, &change{target: u.target, to: e})
+	}
+	f.sync = func(*os.File) error { return syscall.EIO }
+	for _, outcome := range f.commit(group) {
+		wiretest.ErrorIs(t, outcome, call.Failed)
+	}
+	if files := f.tree(); strings.Contains(files, mapsDir) {
+		t.Errorf("a map output that was never committed is served: %s", files)
+	}
 }

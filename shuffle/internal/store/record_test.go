@@ -56,15 +56,18 @@ func TestFormat1Opens(t *testing.T) {
 	wiretest.Equal(t, "files", f.tree(), "blocks=kept blocks=resumed blocks=new maps.ADLER32=\a\b maps.data=map maps.index=\x01\x03")
 }
 
+func (f *fixture) damageRecord(t target) {
+	must(f.t, f.catalog.Update(func(tx *bbolt.Tx) error {
+		value := bytes.Clone(tx.Bucket(entriesBucket).Get(t.key()))
+		value[len(value)/2] ^= 1
+		return tx.Bucket(entriesBucket).Put(t.key(), value)
+	}))
+}
+
 func TestDamagedRecordIsAnErrorUntilItIsReplaced(t *testing.T) {
 	f := open(t, t.TempDir(), 0)
 	must(t, f.put(block("b"), "content"))
-	must(t, f.catalog.Update(func(tx *bbolt.Tx) error {
-		key := target{app: "app", name: "b"}.key()
-		value := bytes.Clone(tx.Bucket(entriesBucket).Get(key))
-		value[len(value)/2] ^= 1
-		return tx.Bucket(entriesBucket).Put(key, value)
-	}))
+	f.damageRecord(target{app: "app", name: "b"})
 	_, err := f.Stat(f.caller, "b")
 	wiretest.ErrorIs(t, err, call.Damaged)
 	_, err = f.List(f.caller, "", "")
@@ -73,6 +76,24 @@ func TestDamagedRecordIsAnErrorUntilItIsReplaced(t *testing.T) {
 	}
 	must(t, f.put(block("b"), "mended"))
 	wiretest.Equal(t, "content", f.get("b"), "mended")
+	wiretest.Equal(t, "files", f.tree(), "blocks=mended")
+	wiretest.Equal(t, "usage", f.usage(), int64(len("mended"+"meta")))
+}
+
+func TestDeletingDamagedRecordsFreesTheirFilesAndQuota(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	must(t, f.put(block("sound"), "kept"))
+	must(t, f.put(mapOutput(1), "kept"))
+	files, usage := f.tree(), f.usage()
+	must(t, f.put(block("b"), "content"))
+	must(t, f.put(mapOutput(2), "map"))
+	f.damageRecord(target{app: "app", name: "b"})
+	f.damageRecord(target{app: "app", executor: "e", shuffle: 3, mapID: 2})
+	must(t, f.Delete(f.caller, "b"))
+	_, err := f.RemoveMaps(f.caller, "e", []string{"shuffle_3_2_0.data"})
+	must(t, err)
+	wiretest.Equal(t, "files", f.tree(), files)
+	wiretest.Equal(t, "usage", f.usage(), usage)
 }
 
 func FuzzDecodeEntry(f *testing.F) {

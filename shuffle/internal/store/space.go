@@ -38,13 +38,12 @@ func (l *ledger) adjust(app string, by int64) {
 }
 
 // change edits a claim without asking whether there is room.
-func (l *ledger) change(c *claim, edit func(*claim)) claim {
+func (l *ledger) change(c *claim, edit func(*claim)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	to := *c
 	edit(&to)
 	l.set(c, to)
-	return *c
 }
 
 func (l *ledger) read(c *claim) claim {
@@ -68,14 +67,18 @@ func (s *Store) claim(u *Upload, size int64) error {
 	l := &s.space
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	growth := size - u.claim.size
-	if growth <= 0 && u.claim.size > 0 { // even an empty block takes an inode and a record
+	granted := u.claim.size
+	if u.claim.app != u.target.app { // parts from before a restart were nobody's until now
+		granted = 0
+	}
+	if size <= granted && granted > 0 { // even an empty block takes an inode and a record
 		return nil
 	}
-	if err := s.checkQuota(u.target, l.claimed[u.target.app]+growth, size); err != nil {
+	size = max(size, u.claim.size)
+	if err := s.checkQuota(u.target, l.claimed[u.target.app]-granted, size); err != nil {
 		return err
 	}
-	if err := s.checkReserve(l.unwritten+growth, size); err != nil {
+	if err := s.checkReserve(l.unwritten+size-u.claim.size, size); err != nil {
 		return err
 	}
 	l.set(&u.claim, claim{u.target.app, size, u.claim.written})
@@ -83,12 +86,12 @@ func (s *Store) claim(u *Upload, size int64) error {
 }
 
 // checkQuota does not count what the upload will replace.
-func (s *Store) checkQuota(t target, claimed, size int64) error {
+func (s *Store) checkQuota(t target, claimedByOthers, size int64) error {
 	if s.config.AppQuota == 0 {
 		return nil
 	}
 	return s.view(func(c catalog) error {
-		used := c.usage(t.app) + claimed - size
+		used := c.usage(t.app) + claimedByOthers
 		if old, err := c.find(t); err == nil {
 			used -= old.cost
 		}

@@ -59,9 +59,9 @@ func (s *Store) recoverFile(c catalog, stray os.DirEntry) error {
 		return err
 	}
 	// Its wait starts again, since nobody could resume it while the node was down.
-	u := &Upload{store: s, version: v}
+	u := &Upload{store: s, version: v, inherited: info.Size()}
 	u.active.Touch()
-	s.space.change(&u.claim, func(c *claim) { c.written = info.Size() })
+	s.space.change(&u.claim, func(c *claim) { c.written = u.inherited })
 	s.uploads.adopt(u)
 	return nil
 }

@@ -26,12 +26,13 @@ var (
 // Upload is content on its way in, shared by the calls that carry its parts. All
 // of its state can be rebuilt from its file.
 type Upload struct {
-	store   *Store
-	version version
-	active  clock.Stamp
-	claim   claim
-	named   atomic.Bool // limbo has been synced since the file was made
-	unsound atomic.Bool // a sync has failed
+	store     *Store
+	version   version
+	inherited int64 // the size of its file when the store was opened
+	active    clock.Stamp
+	claim     claim
+	named     atomic.Bool // limbo has been synced since the file was made
+	unsound   atomic.Bool // a sync has failed
 
 	// Under the table's lock.
 	counted string
@@ -100,8 +101,7 @@ func (u *Upload) introduce(t target, lone bool) error {
 	if u.committed {
 		s.uploads.forget(u)
 	}
-	inherited := s.space.change(&u.claim, func(c *claim) { c.app = t.app })
-	u.target, u.lone = t, lone && inherited.written == 0
+	u.target, u.lone = t, lone && u.inherited == 0
 	return nil
 }
 
@@ -254,6 +254,7 @@ func (u *Upload) Commit(caller disk.Caller, commit *storepb.Commit, scratch []by
 	c := &change{target: u.target, to: e, repeat: u.committed}
 	switch err = s.submit(caller, c); {
 	case u.committed:
+	case errors.Is(err, call.Busy) && !c.isLive: // the files are sound, and the client will be back
 	case err != nil && !c.isLive:
 		u.fail(caller, err)
 	default:
@@ -317,10 +318,13 @@ func (u *Upload) finishFiles(caller disk.Caller, e *entry, sideFiles map[string]
 	})
 }
 
-// hashOf reads a part only if this process has not seen it.
+// hashOf reads a part only if it is from before the store was opened.
 func (u *Upload) hashOf(caller disk.Caller, index, size int64, scratch []byte) (uint64, error) {
 	if index < int64(len(u.hashes)) && int64(u.hashes[index].size) == size {
 		return u.hashes[index].hash, nil
+	}
+	if index*parts.Size+size > u.inherited { // a hole would pass for damage
+		return 0, errLost
 	}
 	if err := caller.Context.Err(); err != nil {
 		return 0, err

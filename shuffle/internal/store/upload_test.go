@@ -2,11 +2,13 @@ package store
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/storepb"
 	"github.com/blockd/blockd/shuffle/internal/parts"
 )
 
@@ -74,6 +76,39 @@ func TestIdleClaimShrinksToWhatWasWritten(t *testing.T) {
 	wiretest.Equal(t, "files", f.tree(), "")
 	wiretest.Equal(t, "claims", len(f.space.claimed), 0)
 	wiretest.Equal(t, "unwritten bytes", f.space.unwritten, 0)
+}
+
+func TestResumedUploadCannotPassTheQuota(t *testing.T) {
+	const quota = 100
+	content := strings.Repeat("x", quota/2)
+	before, name := open(t, t.TempDir(), quota), block("resumed")
+	u := before.join(name)
+	must(t, u.WritePart(before.caller, 0, []byte(content), parts.Hash([]byte(content))))
+	u.Leave()
+
+	f := open(t, before.snapshot(), quota)
+	must(t, f.put(block("rival"), content))
+	u = f.join(name)
+	defer u.Leave()
+	bare := &storepb.Commit{Size: int64(len(content)), Digest: parts.NewDigest().Add(parts.Hash([]byte(content))).Sum()}
+	_, err := u.Commit(f.caller, bare, make([]byte, parts.Size))
+	wiretest.ErrorIs(t, err, call.NoSpace)
+	must(t, f.Delete(f.caller, "rival"))
+	must(t, f.commitOnly(u, content))
+	wiretest.Equal(t, "claims", len(f.space.claimed), 0)
+}
+
+func TestPartsThatWereClearedAwayAreNotCalledDamage(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	name, part := block("b"), []byte(strings.Repeat("x", parts.Size))
+	u := f.join(name)
+	must(t, u.WritePart(f.caller, 0, part, parts.Hash(part)))
+	u.Leave()
+	f.wait(2 * time.Hour)
+	u = f.join(name)
+	defer u.Leave()
+	must(t, u.WritePart(f.caller, 1, part, parts.Hash(part)))
+	wiretest.ErrorIs(t, f.commitOnly(u, string(part)+string(part)), call.NotFound)
 }
 
 func TestLingeringVersionGoesInTime(t *testing.T) {
