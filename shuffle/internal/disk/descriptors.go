@@ -25,7 +25,10 @@ type descriptor struct {
 	references atomic.Int32
 	used       atomic.Bool
 	dropped    atomic.Bool // the table's reference is gone
-	idleSweeps int         // under the table's lock
+
+	// Under the table's lock.
+	idleSweeps int
+	unstamped  bool
 }
 
 // acquire fails once the descriptor is closed.
@@ -48,6 +51,16 @@ func (d *descriptor) acquire() bool {
 func (d *descriptor) release() {
 	if d.references.Add(-1) == 0 {
 		_ = unix.Close(d.fd) // it was only read
+	}
+}
+
+// stopStamping spares later reads the check of the access time. The first ones
+// have set it, which cleaners of temporary files go by.
+func (d *descriptor) stopStamping() {
+	if !d.unstamped && d.used.Load() && d.acquire() {
+		d.unstamped = true
+		setNoAccessTime(d.fd)
+		d.release()
 	}
 }
 
@@ -123,6 +136,7 @@ func (t *descriptorTable) tend(ctx context.Context) {
 		select {
 		case <-sweeps.C:
 			t.sweep(func(d *descriptor) bool {
+				d.stopStamping()
 				if d.idleSweeps++; d.used.Swap(false) {
 					d.idleSweeps = 0
 				}

@@ -17,6 +17,19 @@ func (f *File) ReadAt(caller Caller, p []byte, offset int64) (int, error) {
 	return f.readWaiting(caller, p, offset)
 }
 
+// ReadWarm is ReadAt for a range whose neighbours were [Warm]. A plain read is
+// cheaper than one that asks not to wait, and if the guess is wrong the quick
+// lane still bounds it.
+func (f *File) ReadWarm(caller Caller, p []byte, offset int64) (int, error) {
+	if d, seat := f.tryQuick(caller); d != nil {
+		n, _ := unix.Pread(d.fd, p, offset) // an error shows again below
+		if endQuick(d, seat); n == len(p) {
+			return n, nil
+		}
+	}
+	return f.readWaiting(caller, p, offset)
+}
+
 func (f *File) readWaiting(caller Caller, p []byte, offset int64) (n int, _ error) {
 	var readErr error
 	err := f.Control(caller, func(fd uintptr) {
@@ -73,10 +86,27 @@ func (f *File) Control(caller Caller, use func(fd uintptr)) error {
 	return nil
 }
 
-// Cold reports whether reading at offset is known to need the disk.
-func (f *File) Cold(caller Caller, offset int64) bool {
+// Residence is whether the page cache holds a byte.
+type Residence uint8
+
+// Some file systems cannot tell.
+const (
+	Unknown Residence = iota
+	Warm
+	Cold
+)
+
+// Probe finds out without waiting for the disk.
+func (f *File) Probe(caller Caller, offset int64) Residence {
 	var probe [1]byte
-	return f.readCached(caller, probe[:], offset) == 0 && !f.disk.mustWait.Load()
+	switch {
+	case f.readCached(caller, probe[:], offset) == 1:
+		return Warm
+	case f.disk.mustWait.Load():
+		return Unknown
+	default:
+		return Cold
+	}
 }
 
 // Prefetch starts to read a range into the page cache, and does not wait for it.

@@ -19,3 +19,5 @@ func openNoLinks(path string, flags int) (int, error) {
 func preadNoWait(int, []byte, int64) (int, error) { return 0, errors.ErrUnsupported }
 
 func adviseWillNeed(int, int64, int64) {}
+
+func setNoAccessTime(int) {}

@@ -61,3 +61,7 @@ func preadNoWait(fd int, p []byte, offset int64) (int, error) {
 func adviseWillNeed(fd int, offset, size int64) {
 	_ = unix.Fadvise(fd, offset, size, unix.FADV_WILLNEED) // only advice
 }
+
+func setNoAccessTime(fd int) {
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK|unix.O_NOATIME) // only a file's owner may
+}

@@ -64,6 +64,7 @@ type stream struct {
 	id        shuffle.BlockID
 	file      *disk.File
 	nextProbe int
+	residence disk.Residence // at the last probe
 }
 
 func (s *stream) chunk(_ context.Context, request server.ChunkRequest) (network.Body, error) {
@@ -76,8 +77,7 @@ func (s *stream) chunk(_ context.Context, request server.ChunkRequest) (network.
 		return network.Body{}, s.blame(err)
 	}
 	s.file = block.File
-	// A light application's reads would queue behind these in the disk.
-	if request.Index >= s.nextProbe && !request.Yielding {
+	if request.Index >= s.nextProbe {
 		s.readAhead(request, block)
 	}
 	return network.FileRange(s, block.Offset, block.Size), nil
@@ -87,7 +87,11 @@ func (s *stream) readAhead(request server.ChunkRequest, block blocks.Range) {
 	index, room := request.Index, int64(readAheadBytes)
 	end := min(index+readAheadBlocks, s.list.count())
 	s.nextProbe = min(end, index+int(room/block.Size))
-	if index+1 == end || !block.File.Cold(s.caller, block.Offset) {
+	if index+1 == end {
+		return
+	}
+	// A light application's reads would queue behind these in the disk.
+	if s.residence = block.File.Probe(s.caller, block.Offset); s.residence != disk.Cold || request.Yielding {
 		return
 	}
 	for {
@@ -105,8 +109,12 @@ func (s *stream) readAhead(request server.ChunkRequest, block blocks.Range) {
 }
 
 // ReadAt implements network.Descriptor.
-func (s *stream) ReadAt(p []byte, offset int64) (int, error) {
-	n, err := s.file.ReadAt(s.caller, p, offset)
+func (s *stream) ReadAt(p []byte, offset int64) (n int, err error) {
+	if s.residence == disk.Warm {
+		n, err = s.file.ReadWarm(s.caller, p, offset)
+	} else {
+		n, err = s.file.ReadAt(s.caller, p, offset)
+	}
 	return n, s.blame(err)
 }
 
