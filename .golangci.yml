@@ -94,7 +94,7 @@ linters:
           allow: *transport
         shuffle-client:
           list-mode: strict
-          files: ["**/shuffle/*.go", "**/shuffle/internal/{layout,parts}/*.go", "!$test"]
+          files: ["**/shuffle/*.go", "**/shuffle/internal/{layout,parts,routes}/*.go", "!$test"]
           allow:
             - $gostd
             - golang.org/x/sync
@@ -107,6 +107,14 @@ linters:
             - github.com/blockd/blockd/client
             - github.com/blockd/blockd/shuffle/internal/layout
             - github.com/blockd/blockd/shuffle/internal/parts
+            - github.com/blockd/blockd/shuffle/internal/routes
+        registry:
+          list-mode: lax
+          files: ["**/shuffle/registry/*.go", "!$test"]
+          deny:
+            - {pkg: os, desc: a registry keeps nothing on disk}
+            - {pkg: github.com/blockd/blockd/shuffle/internal/database, desc: a registry keeps nothing on disk}
+            - {pkg: github.com/blockd/blockd/shuffle/internal/store, desc: a registry keeps nothing on disk}
         shuffle-service:
           list-mode: lax
           files: ["**/shuffle/*/*.go", "**/shuffle/internal/*/*.go", "!$test"]

@@ -13,6 +13,7 @@ import (
 	"github.com/blockd/blockd/network"
 	"github.com/blockd/blockd/network/auth"
 	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/routes"
 	"github.com/blockd/blockd/shuffle/internal/store"
 )
 
@@ -57,6 +58,15 @@ type Config struct {
 	// Auth is what peers must prove. The default is nothing. A peer that has proved to be
 	// an application is held to it, and cannot have another's directories.
 	Auth auth.Server
+	// Registries are told of the node while it serves. None can slow it.
+	Registries []string
+	// Advertise is the address that they give to clients. The default is that of the
+	// first listener, which must then not be a wildcard.
+	Advertise string
+	// RegistryAuth must prove the operator, to registries that have authentication on.
+	RegistryAuth auth.Client
+	// Version is shown in the registries' tables.
+	Version string
 	// Logger defaults to silence. Each message is passed on at a bounded rate.
 	Logger *slog.Logger
 }
@@ -109,8 +119,10 @@ func (c Config) check() error {
 	case min(c.MaxRequestSize, c.RegistrationMemory, c.AppQuota, int64(c.MaxConnections), int64(c.DiskThreads)) < 0,
 		min(c.IdleTimeout, c.ExpireAfter, c.AbandonAfter) < 0:
 		return errors.New("no limit or duration can be negative")
+	case c.Advertise != "" && routes.CheckAddr(c.Advertise) != nil:
+		return fmt.Errorf("--advertise %.100q is not a host and port that others can dial", c.Advertise)
 	}
-	return c.Auth.Validate()
+	return cmp.Or(c.Auth.Validate(), c.RegistryAuth.Validate())
 }
 
 func size(bytes int64) string { return units.BytesSize(float64(bytes)) }

@@ -33,6 +33,7 @@ type Node struct {
 	executors *executors.Table
 	cache     *blocks.Cache
 	store     *store.Store // nil with NoUploads
+	herald    *herald
 
 	warn  func()
 	close func() error
@@ -47,6 +48,7 @@ func Open(config Config) (*Node, error) {
 	}
 	log := quietlog.New(config.Logger)
 	n := &Node{config: config, cache: blocks.NewCache(config.cacheMemory())}
+	n.herald = newHerald(n, log)
 	shuffles := &service.Service{Blocks: n.cache, Activity: expiry.NewActivity(), Logger: log}
 
 	n.server, err = server.New(server.Config{
@@ -104,6 +106,7 @@ func (n *Node) openStore(log *slog.Logger) (err error) {
 	n.store, err = store.Open(store.Config{
 		DataDir: c.DataDir, Disks: n.disks, Executors: n.executors, Threads: c.DiskThreads,
 		AppQuota: c.AppQuota, FreeReserve: c.FreeReserve, AbandonAfter: c.AbandonAfter, Logger: log,
+		AppsChanged: n.herald.noteApps,
 	})
 	if err == nil {
 		uploads.Register(access.Guard(n.handlers.Services), n.store)
@@ -122,7 +125,9 @@ func (n *Node) start(sweeper *expiry.Sweeper) {
 		}
 	})
 	n.close = sync.OnceValue(func() error {
+		n.herald.withdraw()
 		n.server.Close()
+		n.herald.running.Wait()
 		stopStore()
 		stopUsers()
 		stopDisks()
@@ -146,11 +151,15 @@ func background(jobs ...func(context.Context)) (stop func()) {
 // server.ErrStopped. It closes the listener.
 func (n *Node) Serve(listener net.Listener) error {
 	n.warn()
+	if err := n.herald.start(listener.Addr()); err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	return n.server.Serve(yieldingListener{listener, n}, n.handlers)
 }
 
 // Shutdown finishes the replies in flight, until ctx ends, and then closes the node.
 func (n *Node) Shutdown(ctx context.Context) error {
+	n.herald.withdraw()
 	cutShort := n.server.Shutdown(ctx)
 	if err := n.Close(); err != nil {
 		return err

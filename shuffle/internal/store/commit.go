@@ -69,17 +69,23 @@ func (s *Store) commit(group []*change) []error {
 	s.committing.Lock()
 	defer s.committing.Unlock()
 	outcomes := make([]error, len(group))
+	watched, appsChanged := s.config.AppsChanged != nil, false
 	failure := s.catalog.Update(func(tx *bbolt.Tx) error {
 		for i, c := range group {
+			held := watched && catalog{tx}.holds(c.target.app)
 			var err error
 			if outcomes[i], err = s.apply(catalog{tx}, c); err != nil {
 				return err
 			}
+			appsChanged = appsChanged || (watched && held != catalog{tx}.holds(c.target.app))
 		}
 		defer s.step("synced limbo")
 		return s.syncLimbo()
 	})
 	s.step("wrote the catalog")
+	if appsChanged {
+		s.config.AppsChanged()
+	}
 
 	// A transaction that failed may have been written all the same, so ask.
 	unread := s.view(func(now catalog) error {

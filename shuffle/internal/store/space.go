@@ -103,15 +103,31 @@ func (s *Store) checkQuota(t target, claimedByOthers, size int64) error {
 	})
 }
 
-func (s *Store) checkReserve(unwritten, size int64) error {
+// Room is how much more the reserve lets uploads take.
+func (s *Store) Room() (int64, error) {
+	free, reserve, err := s.measureDisk()
+	s.space.mu.Lock()
+	defer s.space.mu.Unlock()
+	return max(free-reserve-s.space.unwritten, 0), err
+}
+
+func (s *Store) measureDisk() (free, reserve int64, _ error) {
 	var volume unix.Statfs_t
 	if err := unix.Statfs(s.dir, &volume); err != nil {
-		return s.diskError(err)
+		return 0, 0, s.diskError(err)
 	}
 	unit := int64(volume.Bsize) //nolint:unconvert // it is narrower on other systems
-	free, reserve := int64(volume.Bavail)*unit, max(s.config.FreeReserve, 0)
+	free, reserve = int64(volume.Bavail)*unit, max(s.config.FreeReserve, 0)
 	if s.config.FreeReserve == 0 {
 		reserve = min(int64(volume.Blocks)*unit/20, 10<<30)
+	}
+	return free, reserve, nil
+}
+
+func (s *Store) checkReserve(unwritten, size int64) error {
+	free, reserve, err := s.measureDisk()
+	if err != nil {
+		return err
 	}
 	if free-unwritten < reserve {
 		return call.Errorf(call.NoSpace, "the server's disk is too full for %s: it has %s free, and keeps a reserve of %s "+

@@ -41,7 +41,10 @@ type Config struct {
 	FreeReserve int64
 	// AbandonAfter is how long an unfinished upload is kept after its last part.
 	AbandonAfter time.Duration
-	Logger       *slog.Logger
+	// AppsChanged hears that [Store.Apps] may have, before the commit is acknowledged.
+	// It must not block. Optional.
+	AppsChanged func()
+	Logger      *slog.Logger
 }
 
 const (

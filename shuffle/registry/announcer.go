@@ -1,0 +1,111 @@
+package registry
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/blockd/blockd/client"
+	"github.com/blockd/blockd/internal/quietlog"
+	"github.com/blockd/blockd/network/auth"
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/registrypb"
+	"github.com/blockd/blockd/shuffle/internal/routes"
+)
+
+const minHeartbeat, maxHeartbeat = 10 * time.Millisecond, time.Minute
+
+// Announcer keeps one node listed at one registry. Package node runs one for each.
+type Announcer struct {
+	// Registry is its address.
+	Registry string
+	// Auth must prove the operator, if the registry has authentication on.
+	Auth auth.Client
+	// State returns the node and its applications, which are sent only if the
+	// pointer differs from the last. Neither may be nil, or change afterwards.
+	State func() (*registrypb.Node, *registrypb.Apps)
+	// Changed asks for an announcement ahead of the next heartbeat. Optional.
+	Changed <-chan struct{}
+	// Logger hears when announcing begins to fail, and to work. Optional.
+	Logger *slog.Logger
+}
+
+// Run announces until ctx ends, and then hangs up, which takes the node off the list.
+func (a Announcer) Run(ctx context.Context) {
+	closed := make(chan struct{}, 1)
+	transport := client.New(client.Config{
+		// A dial that hangs must not keep the node from a registry that has come back.
+		Auth: a.Auth, DialTimeout: routes.Heartbeat,
+		Calls: call.Config{RetryFor: -1, PingInterval: 2 * routes.Heartbeat},
+		Events: func(event call.Event) {
+			if event.Kind == call.Closed {
+				select {
+				case closed <- struct{}{}:
+				default:
+				}
+			}
+		},
+	})
+	defer transport.Close()
+	log := quietlog.New(a.Logger)
+	c := conversation{to: transport.At(a.Registry), state: a.State, heartbeat: routes.Heartbeat}
+	for reported := "nothing"; ; {
+		err := c.announce(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err == nil && reported != "success":
+			reported = "success"
+			log.Info("announced", "registry", a.Registry)
+		case err != nil && reported != "failure":
+			reported = "failure"
+			log.Warn("cannot announce this node; trying on", "registry", a.Registry, "error", err)
+		}
+		if err == nil {
+			select {
+			case <-time.After(c.heartbeat):
+				continue
+			case <-a.Changed:
+				continue
+			case <-closed:
+			case <-ctx.Done():
+			}
+		}
+		// Within half a heartbeat, so that a restarted registry is whole within one; and
+		// at random, so that its nodes do not come back as one.
+		select {
+		case <-time.After(c.heartbeat/8 + rand.N(c.heartbeat*3/8)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// conversation is what an announcer knows of its registry.
+type conversation struct {
+	to        *call.Target
+	state     func() (*registrypb.Node, *registrypb.Apps)
+	heartbeat time.Duration
+	known     *registrypb.Apps // what the registry has acknowledged
+}
+
+func (c *conversation) announce(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, routes.Heartbeat)
+	defer cancel()
+	node, apps := c.state()
+	announcement := &registrypb.Announcement{Node: node}
+	if apps != c.known {
+		announcement.Apps = apps
+	}
+	c.known = nil
+	receipt, err := routes.Announce.Call(ctx, c.to, announcement)
+	if receipt.GetNeedsApps() { // it is a new connection
+		announcement.Apps = apps
+		receipt, err = routes.Announce.Call(ctx, c.to, announcement)
+	}
+	if err == nil {
+		c.known = apps
+		c.heartbeat = min(max(time.Duration(receipt.GetHeartbeatMillis())*time.Millisecond, minHeartbeat), maxHeartbeat)
+	}
+	return err
+}

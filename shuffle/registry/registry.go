@@ -1,0 +1,124 @@
+// Package registry tells jobs which nodes are alive, and which hold an
+// application's uploads.
+//
+// A registry keeps nothing on disk and knows of no other: each node announces
+// itself to all of them. Jobs ask through shuffle.Cluster. docs/cluster.md has the rules.
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/blockd/blockd/internal/clock"
+	"github.com/blockd/blockd/internal/quietlog"
+	"github.com/blockd/blockd/network/auth"
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/registrypb"
+	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/shuffle/internal/access"
+	"github.com/blockd/blockd/shuffle/internal/routes"
+)
+
+// Config describes a registry. The zero value works.
+type Config struct {
+	// Heartbeat is how often nodes are told to announce themselves. The default is 2 seconds.
+	Heartbeat time.Duration
+	// Silence is how long a node may say nothing and stay listed. The default is three heartbeats.
+	Silence time.Duration
+	// MaxNodes defaults to 16,384. One more is refused.
+	MaxNodes int
+	// AppMemory bounds all nodes' lists of applications. A node whose list does not
+	// fit counts as a holder of every application. The default is 128 MiB.
+	AppMemory int64
+	// Auth is what peers must prove. The default is nothing. With it, only the operator
+	// can announce a node, and an application sees no other's routes.
+	Auth auth.Server
+	// Logger defaults to silence. Each message is passed on at a bounded rate.
+	Logger *slog.Logger
+}
+
+func (c Config) withDefaults() (Config, error) {
+	c.Heartbeat = cmp.Or(c.Heartbeat, routes.Heartbeat)
+	c.Silence = cmp.Or(c.Silence, 3*c.Heartbeat)
+	c.MaxNodes = cmp.Or(c.MaxNodes, 1<<14)
+	c.AppMemory = cmp.Or(c.AppMemory, 128<<20)
+	c.Logger = quietlog.New(c.Logger)
+	if c.Heartbeat < minHeartbeat || c.Heartbeat > maxHeartbeat || c.Silence < 2*c.Heartbeat || c.MaxNodes < 0 || c.AppMemory < 0 {
+		return c, errors.New("registry: Heartbeat must be from 10 ms to a minute, Silence at least twice that, and no limit negative")
+	}
+	return c, nil
+}
+
+// Registry is a running registry.
+type Registry struct {
+	server   *server.Server
+	handlers server.Handlers
+	table    *table
+
+	stopSweeper context.CancelFunc
+	sweeper     sync.WaitGroup
+}
+
+// New returns a registry, which the caller must close.
+func New(config Config) (*Registry, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	const clients = 1 << 14
+	s, err := server.New(server.Config{
+		MaxRequestSize: 2 * routes.MaxAppBytes, MaxConnections: config.MaxNodes + clients, Auth: config.Auth, Logger: config.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	r := &Registry{server: s, table: newTable(config)}
+	r.handlers = server.Handlers{Services: r.services(), Events: r.table.follow}
+	ctx, stop := context.WithCancel(context.Background())
+	r.stopSweeper = stop
+	r.sweeper.Go(func() { clock.Every(ctx, config.Heartbeat/4, func() { r.table.sweep(time.Now()) }) })
+	return r, nil
+}
+
+func (r *Registry) services() *call.Services {
+	all := call.NewServices()
+	// Not call.Operators: without authentication, nodes announce from other hosts too.
+	all.Restrict(routes.Announce.Service(), call.Rule{Operator: true}, call.Rule{Anonymous: true})
+	// Inline, so that a connection's announcements take effect in order.
+	routes.Announce.Handle(all, func(ctx context.Context, a *registrypb.Announcement) (*registrypb.Receipt, error) {
+		return r.table.announce(call.Caller(ctx), a)
+	}, call.Inline())
+
+	// Replies can be large, so few are made at once.
+	lookups := call.In(call.NewPool("lookups", 8, 4096))
+	access.Handle(access.Guard(all), routes.Lookup, func(g access.Grant, request *registrypb.LookupRequest) (*registrypb.LookupReply, error) {
+		return r.table.lookup(g.App(), request.GetWithNodes())
+	}, lookups)
+	access.Handle(access.Guard(all), routes.Lags, func(g access.Grant, request *registrypb.LagsRequest) (*registrypb.LagsReply, error) {
+		return &registrypb.LagsReply{Lags: r.table.lags(g.App(), request.GetAddr())}, nil
+	}, call.Inline())
+	routes.Table.Handle(all, func(ctx context.Context, request *registrypb.TableRequest) (*registrypb.TableReply, error) {
+		return r.table.page(request.GetAfter(), call.Caller(ctx).Identity().App)
+	}, lookups)
+	return all
+}
+
+// Serve answers on a listener until the registry is closed, when it returns
+// server.ErrStopped. It closes the listener.
+func (r *Registry) Serve(listener net.Listener) error {
+	r.table.open(time.Now())
+	return r.server.Serve(listener, r.handlers)
+}
+
+// Close ends every connection. There is nothing to save.
+func (r *Registry) Close() {
+	r.table.shut()
+	r.server.Close()
+	r.stopSweeper()
+	r.sweeper.Wait()
+}

@@ -1,0 +1,238 @@
+package registry
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/registrypb"
+	"github.com/blockd/blockd/shuffle/internal/routes"
+)
+
+const (
+	maxVersion, maxProblem = 64, 256
+	// appCost is what a listed application takes beside its name, at worst: a set of its own.
+	appCost = 256
+	// anyApp is where nodes with unlisted applications are indexed. No application has this name.
+	anyApp = ""
+)
+
+var errSilent = errors.New("the node missed its heartbeats")
+
+// member is a connection, and the node that it has announced, if any. Replies share
+// node and apps, so those are replaced and never changed.
+type member struct {
+	peer   *call.Endpoint
+	serial uint64 // higher for a newer connection
+	node   *registrypb.Node
+	apps   *registrypb.Apps // sorted
+	heard  time.Time
+}
+
+type table struct {
+	config Config
+
+	mu        sync.RWMutex
+	serial    uint64
+	members   map[*call.Endpoint]*member
+	listed    []*member // by address
+	holders   map[string]map[*member]struct{}
+	appMemory int64
+	wholeAt   time.Time // from when every live node has been heard; zero unless serving
+	swept     time.Time
+}
+
+func newTable(config Config) *table {
+	return &table{config: config, members: map[*call.Endpoint]*member{}, holders: map[string]map[*member]struct{}{}}
+}
+
+func (t *table) open(now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.wholeAt.IsZero() {
+		t.listenAnew(now)
+	}
+}
+
+// shut comes before connections are closed, which empties the table.
+func (t *table) shut() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.wholeAt = time.Time{}
+}
+
+// listenAnew allows a heartbeat for every node to be heard, and half of one for delays.
+func (t *table) listenAnew(now time.Time) {
+	t.wholeAt, t.swept = now.Add(t.config.Heartbeat*3/2), now
+}
+
+// stalled says that the registry itself has stood still, so its nodes' silence means nothing.
+func (t *table) stalled(now time.Time) bool { return now.Sub(t.swept) > t.config.Silence/2 }
+
+func (t *table) checkWhole(now time.Time) error {
+	if t.wholeAt.IsZero() || now.Before(t.wholeAt) || t.stalled(now) {
+		return &call.Error{Code: call.Busy, Message: "the registry has not heard from every node yet", Retryable: true}
+	}
+	return nil
+}
+
+func (t *table) follow(event call.Event) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch event.Kind {
+	case call.Connected:
+		t.serial++
+		t.members[event.Endpoint] = &member{peer: event.Endpoint, serial: t.serial}
+	case call.Closed:
+		t.unlist(t.members[event.Endpoint], "its connection closed")
+		delete(t.members, event.Endpoint)
+	}
+}
+
+func (t *table) sweep(now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.wholeAt.IsZero() && t.stalled(now) {
+		t.listenAnew(now)
+	}
+	if t.swept = now; t.checkWhole(now) != nil {
+		return
+	}
+	for i := len(t.listed) - 1; i >= 0; i-- {
+		if m := t.listed[i]; now.Sub(m.heard) > t.config.Silence {
+			t.unlist(m, "it fell silent")
+			m.peer.Abort(errSilent)
+		}
+	}
+}
+
+func (t *table) announce(peer *call.Endpoint, a *registrypb.Announcement) (*registrypb.Receipt, error) {
+	// Copied field by field, since a message keeps whatever unknown fields it came with.
+	said := a.GetNode()
+	node := &registrypb.Node{
+		Addr: said.GetAddr(), Version: clip(said.GetVersion(), maxVersion), Free: max(said.GetFree(), 0),
+		Problem: clip(said.GetProblem(), maxProblem), Draining: said.GetDraining(),
+	}
+	receipt := &registrypb.Receipt{HeartbeatMillis: t.config.Heartbeat.Milliseconds()}
+	apps := tidy(a.GetApps())
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m := t.members[peer]
+	if m.node == nil || m.node.GetAddr() != node.GetAddr() {
+		// Listed without its applications, a node would seem to hold nothing.
+		if receipt.NeedsApps = apps == nil; receipt.NeedsApps {
+			return receipt, nil
+		}
+		if err := t.list(m, node); err != nil {
+			return nil, err
+		}
+	}
+	m.node, m.heard = node, time.Now()
+	if apps != nil {
+		t.setApps(m, apps)
+	}
+	return receipt, nil
+}
+
+func clip(text string, size int) string {
+	if len(text) <= size {
+		return text
+	}
+	return strings.Clone(strings.ToValidUTF8(text[:size], ""))
+}
+
+func tidy(apps *registrypb.Apps) *registrypb.Apps {
+	switch {
+	case apps == nil:
+		return nil
+	case apps.GetUnlisted() || !routes.Listable(apps.GetNames()) || slices.Contains(apps.GetNames(), anyApp):
+		return &registrypb.Apps{Unlisted: true}
+	}
+	return &registrypb.Apps{Names: slices.Clone(slices.Compact(slices.Sorted(slices.Values(apps.GetNames()))))}
+}
+
+func (t *table) find(addr string) (int, bool) {
+	return slices.BinarySearchFunc(t.listed, addr, func(m *member, addr string) int { return strings.Compare(m.node.GetAddr(), addr) })
+}
+
+// list gives an address to the newest connection that claims it. An older one then
+// owns nothing, so neither its late words nor its close can touch the entry.
+func (t *table) list(m *member, node *registrypb.Node) error {
+	addr := node.GetAddr()
+	if err := routes.CheckAddr(addr); err != nil {
+		return err
+	}
+	if from, ok := m.peer.Conn().RemoteAddr().(*net.TCPAddr); ok && !from.IP.IsLoopback() && isLoopback(addr) {
+		return call.Errorf(call.Invalid, "other hosts cannot reach %s: change the node's --listen or --advertise", addr)
+	}
+	t.unlist(m, "it changed its address")
+	if i, taken := t.find(addr); taken {
+		if t.listed[i].serial > m.serial {
+			return call.Errorf(call.Conflict, "a newer connection announces %s: do two nodes have the same --advertise?", addr)
+		}
+		t.unlist(t.listed[i], "a newer connection took its place")
+	}
+	if len(t.listed) >= t.config.MaxNodes {
+		t.config.Logger.Error("refused a node, since the table is full", "node", addr)
+		return call.Errorf(call.NoSpace, "the registry has its limit of %d nodes", t.config.MaxNodes)
+	}
+	i, _ := t.find(addr)
+	m.node, t.listed = node, slices.Insert(t.listed, i, m)
+	t.config.Logger.Info("node joined", "node", addr)
+	return nil
+}
+
+func isLoopback(addr string) bool {
+	parsed, err := netip.ParseAddrPort(addr)
+	return err == nil && parsed.Addr().IsLoopback()
+}
+
+func (t *table) unlist(m *member, why string) {
+	if m.node == nil {
+		return
+	}
+	t.config.Logger.Info("node left", "node", m.node.GetAddr(), "cause", why)
+	t.setApps(m, nil)
+	i, _ := t.find(m.node.GetAddr())
+	m.node, t.listed = nil, slices.Delete(t.listed, i, i+1)
+}
+
+func (t *table) setApps(m *member, apps *registrypb.Apps) {
+	for _, app := range indexedUnder(m.apps) {
+		if delete(t.holders[app], m); len(t.holders[app]) == 0 {
+			delete(t.holders, app)
+		}
+	}
+	t.appMemory -= footprint(m.apps)
+	if t.appMemory+footprint(apps) > t.config.AppMemory {
+		t.config.Logger.Warn("no memory to list a node's applications", "node", m.node.GetAddr())
+		apps = &registrypb.Apps{Unlisted: true}
+	}
+	m.apps, t.appMemory = apps, t.appMemory+footprint(apps)
+	for _, app := range indexedUnder(apps) {
+		if t.holders[app] == nil {
+			t.holders[app] = map[*member]struct{}{}
+		}
+		t.holders[app][m] = struct{}{}
+	}
+}
+
+func indexedUnder(apps *registrypb.Apps) []string {
+	if apps.GetUnlisted() {
+		return []string{anyApp}
+	}
+	return apps.GetNames()
+}
+
+func footprint(apps *registrypb.Apps) (size int64) {
+	for _, app := range apps.GetNames() {
+		size += appCost + int64(len(app))
+	}
+	return size
+}
