@@ -59,6 +59,8 @@ type Round struct {
 type Outcome struct {
 	Elapsed   time.Duration
 	Latencies []time.Duration // of each request, from its first byte out to its last byte in
+	// Unfrozen is those of a paced load during which the machine did not stand still.
+	Unfrozen []time.Duration
 }
 
 // fetcher makes one request at a time, and fails unless every byte of the answer is right.
@@ -77,38 +79,45 @@ func (r Round) run(ctx context.Context, fetchers []fetcher, requests *atomic.Int
 		}
 		defer files.Close()
 	}
-	latencies := make([][]time.Duration, len(fetchers))
+	timed := make([][]interval, len(fetchers))
 	group, ctx := errgroup.WithContext(ctx)
+	freezes := make(chan []interval, 1)
+	if r.Pause > 0 {
+		go func() { freezes <- watchFreezes(ctx) }() // ctx ends with the group
+	}
 	start := time.Now()
 	for i, f := range fetchers {
 		group.Go(func() error {
 			for more := true; more; more = ctx.Err() == nil && time.Since(start) < r.Duration {
-				latency, err := r.timeRequest(ctx, f, files, r.Request(requests.Add(1)-1))
+				request, err := r.timeRequest(ctx, f, files, r.Request(requests.Add(1)-1))
 				if err != nil {
 					return err
 				}
-				latencies[i] = append(latencies[i], latency)
+				timed[i] = append(timed[i], request)
 				time.Sleep(r.Pause)
 			}
 			return nil
 		})
 	}
 	err := group.Wait()
-	elapsed := time.Since(start)
-	return Outcome{Elapsed: elapsed, Latencies: slices.Concat(latencies...)}, err
+	outcome := Outcome{Elapsed: time.Since(start), Latencies: outside(slices.Concat(timed...), nil)}
+	if r.Pause > 0 {
+		outcome.Unfrozen = outside(slices.Concat(timed...), <-freezes)
+	}
+	return outcome, err
 }
 
-func (r Round) timeRequest(ctx context.Context, f fetcher, files dataset.Files, request Request) (time.Duration, error) {
+func (r Round) timeRequest(ctx context.Context, f fetcher, files dataset.Files, request Request) (interval, error) {
 	if r.Cold {
 		if err := files[request.FirstMap:][:request.Maps].Evict(); err != nil {
-			return 0, err
+			return interval{}, err
 		}
 	}
 	start := time.Now()
 	if err := f.Fetch(ctx, r.Data, request); err != nil {
-		return 0, fmt.Errorf("fetch %+v: %w", request, err)
+		return interval{}, fmt.Errorf("fetch %+v: %w", request, err)
 	}
-	return time.Since(start), nil
+	return interval{start, time.Now()}, nil
 }
 
 func (p Plan) source() netip.AddrPort {

@@ -34,15 +34,20 @@ func fairness(heavy workload) Experiment {
 		}
 		result := report.Result{
 			Table:   report.Table{Name: "fairness"},
-			Metrics: []measure.Metric{requests, p50, p99, heavyRate, slowdown},
+			Metrics: []measure.Metric{requests, p50, p99, frozen, unfrozenP99, heavyRate, slowdown},
 			Series:  series,
 		}
+		// A virtual disk's work counts against the machine's CPU quota, so a cold round can freeze it.
+		tail, name := p99, "Light app's p99, to its own alone"
+		if heavy.cold {
+			tail, name = unfrozenP99, "Light app's p99 outside freezes, to its own alone"
+		}
 		for i, kind := range servers {
-			factor, _ := ratio(&result, p99, contender(kind, beside), contender(kind, alone))
+			factor, _ := ratio(&result, tail, contender(kind, beside), contender(kind, alone))
 			series[2*i+1].Rounds[slowdown] = []float64{factor}
 		}
-		target := report.Target{Name: "Light app's p99, to its own alone", Limit: 5}
-		wantRatio(&result, target, p99, contender(rig.Blockd, beside), contender(rig.Blockd, alone))
+		target := report.Target{Name: name, Limit: 5}
+		wantRatio(&result, target, tail, contender(rig.Blockd, beside), contender(rig.Blockd, alone))
 		return result, nil
 	}
 }

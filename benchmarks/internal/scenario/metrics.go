@@ -19,6 +19,9 @@ var (
 	peakMemory = measure.Metric{Name: "Peak", Unit: "MiB", Peak: true}
 	requests   = measure.Metric{Name: "Requests a round"}
 
+	frozen      = measure.Metric{Name: "Met a freeze"}
+	unfrozenP99 = measure.Metric{Name: "p99 of the rest", Unit: "ms"}
+
 	speedGain = measure.Metric{Name: "Blocks/s to Spark's", Unit: "x"}
 	cpuGain   = measure.Metric{Name: "Per CPU s to Spark's", Unit: "x"}
 )
@@ -45,7 +48,7 @@ func sample(ctx context.Context, l *rig.Load, server *rig.Server, duration time.
 		return nil, err
 	}
 	blocks, seconds := float64(round.Blocks), round.Elapsed.Seconds()
-	return measure.Sample{
+	s := measure.Sample{
 		blockRate:  blocks / seconds,
 		byteRate:   float64(round.Bytes) / 1e6 / seconds,
 		serverCPU:  round.ServerCPU.Seconds() * 1e6 / blocks,
@@ -54,7 +57,12 @@ func sample(ctx context.Context, l *rig.Load, server *rig.Server, duration time.
 		p99:        milliseconds(measure.Percentile(round.Latencies, 99)),
 		peakMemory: float64(round.PeakMemory) / mib,
 		requests:   float64(len(round.Latencies)),
-	}, nil
+	}
+	if len(round.Unfrozen) > 0 {
+		s[unfrozenP99] = milliseconds(measure.Percentile(round.Unfrozen, 99))
+		s[frozen] = float64(len(round.Latencies) - len(round.Unfrozen))
+	}
+	return s, nil
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
