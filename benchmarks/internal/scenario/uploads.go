@@ -24,15 +24,14 @@ var (
 	oneGiB    = storage.Blocks{Count: 1, Workers: 1, Size: gib}
 	tenGiB    = storage.Blocks{Count: 1, Workers: 1, Size: 10 * gib}
 	manySmall = storage.Blocks{Count: 10_000, Workers: 64, Size: 4 * kib}
-	crowd     = storage.Blocks{Count: 100_000, Workers: 64, Size: 16}
 )
 
 func uploadRows() []Row {
 	both := []rig.Kind{rig.Blockd, rig.HTTP}
 	return []Row{
-		{"put", "Upload, 1 GiB", both, storing(storage.Put, oneGiB, timeWithin(1.15), bothEndsSmall)},
-		{"get", "Download, 1 GiB", both, storing(storage.Get, oneGiB, timeWithin(1.25), bothEndsSmall)},
-		{"put-small", "Upload, 10,000 of 4 KiB", both, storing(storage.Put, manySmall, timeWithin(1))},
+		{"put", "Upload, 1 GiB", both, uploading(oneGiB, timeWithin(1.15), bothEndsSmall)},
+		{"get", "Download, 1 GiB", both, downloading(oneGiB, timeWithin(1.25), bothEndsSmall)},
+		{"put-small", "Upload, 10,000 of 4 KiB", both, uploading(manySmall, timeWithin(1))},
 		{"put-huge", "Upload and download, 10 GiB", both[:1], hugeBlock},
 		{"many-blocks", "100,000 stored blocks", both[:1], manyBlocks},
 	}
@@ -50,46 +49,84 @@ func bothEndsSmall(r *report.Result) {
 	wantAtMost(r, "Client's peak memory", clientPeak, limitMiB)
 }
 
-// storing times an action in turns. The stores are filled and checked beforehand, which also warms them.
-func storing(action storage.Action, blocks storage.Blocks, goals ...goal) Experiment {
+// uploading has at most three rounds, since each takes the disk several seconds.
+func uploading(blocks storage.Blocks, goals ...goal) Experiment {
 	return func(ctx context.Context, r *rig.Rig, servers []rig.Kind) (report.Result, error) {
-		var contenders []measure.Contender
-		for _, kind := range servers {
-			store, blocks, err := emptyStore(ctx, r, kind, blocks)
-			if err == nil {
-				_, err = runAll(ctx, store, blocks, storage.Put, storage.Compare)
-			}
-			if err != nil {
-				return report.Result{}, fmt.Errorf("%s: %w", kind, err)
-			}
-			contenders = append(contenders, measure.Contender{Name: string(kind), Run: func(ctx context.Context) (measure.Sample, error) {
-				if action == storage.Put {
-					if _, err := store.Run(ctx, storage.Remove, blocks); err != nil {
-						return nil, err
-					}
-				}
-				return runAll(ctx, store, blocks, action)
-			}})
-		}
-		series, err := r.InTurns(ctx, contenders, jobTime, jobServerCPU, jobClientCPU)
-		return storeResult(series, goals...), err
+		return compareStores(ctx, r, servers, min(r.Rounds, 3), blocks, timeUpload, goals...)
 	}
 }
 
-// hugeBlock has one round: it is about memory, and takes long.
-func hugeBlock(ctx context.Context, r *rig.Rig, _ []rig.Kind) (report.Result, error) {
-	store, blocks, err := emptyStore(ctx, r, rig.Blockd, tenGiB)
-	if err != nil {
-		return report.Result{}, err
+func downloading(blocks storage.Blocks, goals ...goal) Experiment {
+	return func(ctx context.Context, r *rig.Rig, servers []rig.Kind) (report.Result, error) {
+		return compareStores(ctx, r, servers, r.Rounds, blocks, timeDownload, goals...)
 	}
-	series, err := measure.InTurns(ctx, 1, []measure.Contender{{Name: string(rig.Blockd), Run: func(ctx context.Context) (measure.Sample, error) {
+}
+
+// hugeBlock has one round: it is about memory.
+func hugeBlock(ctx context.Context, r *rig.Rig, servers []rig.Kind) (report.Result, error) {
+	return compareStores(ctx, r, servers, 1, tenGiB, func(ctx context.Context, store *rig.Store, blocks storage.Blocks, _ int) (measure.Sample, error) {
 		return runAll(ctx, store, blocks, storage.Put, storage.Compare)
-	}}}, func(int, string, measure.Sample) {})
-	return storeResult(series, bothEndsSmall), err
+	}, bothEndsSmall)
+}
+
+// storeTurn measures one round. Blocks are left for the row's end: ext4 is slow to
+// make files just after many were deleted.
+type storeTurn func(ctx context.Context, store *rig.Store, blocks storage.Blocks, round int) (measure.Sample, error)
+
+func timeUpload(ctx context.Context, store *rig.Store, blocks storage.Blocks, round int) (measure.Sample, error) {
+	blocks.First = round * blocks.Count
+	sample, err := runAll(ctx, store, blocks, storage.Put)
+	if err == nil {
+		_, err = store.Run(ctx, storage.Compare, blocks)
+	}
+	return sample, err
+}
+
+func timeDownload(ctx context.Context, store *rig.Store, blocks storage.Blocks, round int) (measure.Sample, error) {
+	if round == 0 {
+		if _, err := runAll(ctx, store, blocks, storage.Put, storage.Compare); err != nil {
+			return nil, err
+		}
+	}
+	return runAll(ctx, store, blocks, storage.Get)
+}
+
+func compareStores(
+	ctx context.Context, r *rig.Rig, servers []rig.Kind, rounds int, blocks storage.Blocks, turn storeTurn, goals ...goal,
+) (result report.Result, err error) {
+	if blocks.Source, err = r.Source(gib); err != nil {
+		return result, err
+	}
+	var contenders []measure.Contender
+	for _, kind := range servers {
+		store, err := r.Store(ctx, kind)
+		if err != nil {
+			return result, fmt.Errorf("%s: %w", kind, err)
+		}
+		round := -1
+		contenders = append(contenders, measure.Contender{Name: string(kind), Run: func(ctx context.Context) (measure.Sample, error) {
+			round++
+			return turn(ctx, store, blocks, round)
+		}})
+	}
+	result.Table = report.Table{Name: "uploads"}
+	result.Metrics = []measure.Metric{jobTime, jobServerCPU, jobClientCPU, serverPeak, clientPeak}
+	result.Series, err = measure.InTurns(ctx, rounds, contenders, func(round int, name string, s measure.Sample) {
+		r.Progress.Printf("  %d/%d %-26s  %s ms", round+1, rounds, name, report.Number(s[jobTime]))
+	})
+	for _, add := range goals {
+		add(&result)
+	}
+	return result, err
 }
 
 func manyBlocks(ctx context.Context, r *rig.Rig, _ []rig.Kind) (report.Result, error) {
-	store, blocks, err := emptyStore(ctx, r, rig.Blockd, crowd)
+	source, err := r.Source(gib)
+	if err != nil {
+		return report.Result{}, err
+	}
+	blocks := storage.Blocks{Count: 100_000, Workers: 256, Source: source} // empty, which spares the disk
+	store, err := r.Store(ctx, rig.Blockd)
 	if err == nil {
 		_, err = store.Run(ctx, storage.Put, blocks)
 	}
@@ -132,15 +169,6 @@ func restartAndList(ctx context.Context, store *rig.Store, count int) (measure.S
 	return measure.Sample{firstAnswer: milliseconds(answered.Sub(launched)), listingTime: milliseconds(time.Since(answered))}, nil
 }
 
-// emptyStore also gives the blocks their source.
-func emptyStore(ctx context.Context, r *rig.Rig, kind rig.Kind, blocks storage.Blocks) (_ *rig.Store, _ storage.Blocks, err error) {
-	if blocks.Source, err = r.Source(gib); err != nil {
-		return nil, blocks, err
-	}
-	store, err := r.Store(ctx, kind)
-	return store, blocks, err
-}
-
 // runAll returns what the actions cost together.
 func runAll(ctx context.Context, store *rig.Store, blocks storage.Blocks, actions ...storage.Action) (measure.Sample, error) {
 	s := measure.Sample{}
@@ -155,16 +183,4 @@ func runAll(ctx context.Context, store *rig.Store, blocks storage.Blocks, action
 		s[serverPeak], s[clientPeak] = float64(round.Server.PeakMemory)/mib, float64(round.Client.PeakMemory)/mib
 	}
 	return s, nil
-}
-
-func storeResult(series []measure.Series, goals ...goal) report.Result {
-	result := report.Result{
-		Table:   report.Table{Name: "uploads"},
-		Metrics: []measure.Metric{jobTime, jobServerCPU, jobClientCPU, serverPeak, clientPeak},
-		Series:  series,
-	}
-	for _, add := range goals {
-		add(&result)
-	}
-	return result
 }

@@ -21,8 +21,4 @@ func (s blockdStore) get(ctx context.Context, name string) (io.ReadCloser, error
 	return s.client.Get(ctx, s.addr, name, shuffle.GetOptions{})
 }
 
-func (s blockdStore) remove(ctx context.Context, name string) error {
-	return s.client.Delete(ctx, s.addr, name)
-}
-
 func (s blockdStore) close() { s.client.Close() }

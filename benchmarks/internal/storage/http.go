@@ -14,15 +14,11 @@ import (
 // answers a GET with http.ServeFile. It hashes nothing, and shows half-written files.
 func Handler(dir string) http.Handler {
 	mux := http.NewServeMux()
-	handle := func(pattern string, do func(path string, body io.Reader) error) {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if err := do(filepath.Join(dir, filepath.Base(r.URL.Path)), r.Body); err != nil {
-				http.Error(w, err.Error(), http.StatusInternalServerError)
-			}
-		})
-	}
-	handle("PUT /", writeDurably)
-	handle("DELETE /", func(path string, _ io.Reader) error { return os.Remove(path) })
+	mux.HandleFunc("PUT /", func(w http.ResponseWriter, r *http.Request) {
+		if err := writeDurably(filepath.Join(dir, filepath.Base(r.URL.Path)), r.Body); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		}
+	})
 	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFile(w, r, filepath.Join(dir, filepath.Base(r.URL.Path)))
 	})
@@ -51,15 +47,15 @@ type httpStore struct {
 }
 
 func (s httpStore) put(ctx context.Context, name string, content io.Reader, size int64) error {
-	return discard(s.do(ctx, http.MethodPut, name, content, size))
+	reply, err := s.do(ctx, http.MethodPut, name, content, size)
+	if err != nil {
+		return err
+	}
+	return reply.Close()
 }
 
 func (s httpStore) get(ctx context.Context, name string) (io.ReadCloser, error) {
 	return s.do(ctx, http.MethodGet, name, nil, 0)
-}
-
-func (s httpStore) remove(ctx context.Context, name string) error {
-	return discard(s.do(ctx, http.MethodDelete, name, nil, 0))
 }
 
 func (s httpStore) close() { s.client.CloseIdleConnections() }
@@ -80,11 +76,4 @@ func (s httpStore) do(ctx context.Context, method, name string, body io.Reader, 
 		return nil, fmt.Errorf("%s %s: %s: %s", method, name, response.Status, reason)
 	}
 	return response.Body, nil
-}
-
-func discard(body io.ReadCloser, err error) error {
-	if err != nil {
-		return err
-	}
-	return body.Close()
 }

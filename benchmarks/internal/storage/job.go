@@ -27,13 +27,12 @@ const (
 	Put     Action = "put"
 	Get     Action = "get"
 	Compare Action = "compare"
-	Remove  Action = "remove"
 )
 
-// Blocks are Count blocks of Size bytes, handled by so many Workers at once.
+// Blocks are Count blocks of Size bytes, numbered from First and handled by so many Workers at once.
 type Blocks struct {
-	Count, Workers int
-	Size           int64
+	First, Count, Workers int
+	Size                  int64
 	// Source is a file from [WriteSource]. Small blocks are consecutive pieces of it, and a large one repeats it.
 	Source string
 }
@@ -49,7 +48,6 @@ type Job struct {
 type store interface {
 	put(ctx context.Context, name string, content io.Reader, size int64) error
 	get(ctx context.Context, name string) (io.ReadCloser, error)
-	remove(ctx context.Context, name string) error
 	close()
 }
 
@@ -80,7 +78,7 @@ func (j Job) Run(ctx context.Context) (time.Duration, error) {
 			defer file.Close()
 			info, err := file.Stat()
 			for i := int(taken.Add(1) - 1); i < j.Count && err == nil; i = int(taken.Add(1) - 1) {
-				err = j.do(ctx, s, Name(i), j.content(file, info.Size(), i))
+				err = j.do(ctx, s, Name(j.First+i), j.content(file, info.Size(), i))
 			}
 			return err
 		})
@@ -101,11 +99,8 @@ func (j Job) content(source *os.File, sourceSize int64, i int) io.Reader {
 }
 
 func (j Job) do(ctx context.Context, s store, name string, content io.Reader) error {
-	switch j.Action {
-	case Put:
+	if j.Action == Put {
 		return s.put(ctx, name, content, j.Size)
-	case Remove:
-		return s.remove(ctx, name)
 	}
 	block, err := s.get(ctx, name)
 	if err != nil {

@@ -30,12 +30,11 @@ func TestJobsStoreBlocksAndNoticeWrongOnes(t *testing.T) {
 				source   string
 				succeeds bool
 			}{
+				{Get, source, false},
 				{Put, source, true},
 				{Get, source, true},
 				{Compare, source, true},
 				{Compare, zeros, false},
-				{Remove, source, true},
-				{Get, source, false},
 			} {
 				job.Action, job.Source = step.action, step.source
 				if _, err := job.Run(t.Context()); (err == nil) != step.succeeds {
