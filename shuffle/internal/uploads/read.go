@@ -3,6 +3,7 @@ package uploads
 import (
 	"cmp"
 
+	"github.com/blockd/blockd/internal/buffer"
 	"github.com/blockd/blockd/internal/squeeze"
 	"github.com/blockd/blockd/network"
 	"github.com/blockd/blockd/network/call"
@@ -44,21 +45,28 @@ func (v Visit) read(r *storepb.ReadRequest) (*storepb.ReadReply, network.Body, e
 	return reply, body, err
 }
 
-// compress returns a part in zstd if that is smaller, and else as it is.
+// compress returns a part in zstd if that is smaller, and else as it is. It gives
+// back one of its two buffers: sending takes memory too, and would find none once
+// parts that wait to be sent had filled the budget.
 func (v Visit) compress(block *store.Block, offset, size int64) (network.Body, error) {
-	room, release, err := v.borrow(2*size, 0)
-	if err != nil {
+	if err := v.meter.Take(v.caller.Context, 2*size); err != nil {
 		return network.Body{}, err
 	}
-	content := room[:size]
+	kept, spare := buffer.Get(int(size)), buffer.Get(int(size))
+	giveBack := func(b *buffer.Buffer) {
+		b.Release()
+		v.meter.Give(size)
+	}
+	defer giveBack(spare)
+	content := kept.B
 	if _, err := block.ReadAt(content, offset); err != nil {
-		release()
+		giveBack(kept)
 		return network.Body{}, err
 	}
-	if squeezed, smaller := squeeze.Compress(room[size:size], content); smaller {
-		content = squeezed
+	if squeezed, smaller := squeeze.Compress(spare.B[:0], content); smaller {
+		content = content[:copy(content, squeezed)]
 	}
-	return network.Bytes(content).ThenClose(closer(release)), nil
+	return network.Bytes(content).ThenClose(closer(func() { giveBack(kept) })), nil
 }
 
 type closer func()
