@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -9,21 +8,14 @@ import (
 	"github.com/blockd/blockd/shuffle"
 )
 
-// withStore is withClient for named blocks. Its errors say what to do next.
-func (c *connection) withStore(ctx context.Context, work func(context.Context, *shuffle.Client) error) error {
-	return c.withClient(ctx, func(ctx context.Context, blocks *shuffle.Client) error {
-		err := work(ctx, blocks)
-		if err != nil && ctx.Err() != nil {
-			return context.Cause(ctx) // the rest follows from it
-		}
-		return c.advise(err)
-	})
-}
-
 func (c *connection) advise(err error) error {
 	switch {
 	case errors.Is(err, call.Invalid):
 		return wrongCall{err}
+	case c.registries > 0 && errors.Is(err, call.Unavailable):
+		return fmt.Errorf("%w\nsee \"blockd nodes\" for what is running, and try again", err)
+	case c.registries > 0 && (errors.Is(err, call.NotBlockd) || errors.Is(err, call.NoService)):
+		return fmt.Errorf("%w\ncheck that node's --advertise", err)
 	case errors.Is(err, call.NotBlockd):
 		return fmt.Errorf("%s is Spark's service, which takes no uploads and has no named blocks: "+
 			`point --server at a blockd, or read Spark's blocks with "blockd fetch"`, c.Server)
@@ -44,6 +36,9 @@ func (c *connection) advise(err error) error {
 func (c *connection) explainAbsence(err error, name string) error {
 	if !errors.Is(err, call.NotFound) {
 		return err
+	}
+	if c.registries > 0 {
+		return fmt.Errorf(`no such block %q in application %q on any live node: check --app, or see "blockd nodes"`, name, c.App)
 	}
 	return fmt.Errorf(`no such block %q in application %q: check --app, or see "blockd ls" for the names`, name, c.App)
 }

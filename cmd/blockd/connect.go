@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/blockd/blockd/client"
@@ -20,6 +20,8 @@ type connection struct {
 	RetryFor time.Duration `default:"15s" placeholder:"DURATION" help:"How long to keep trying after a connection breaks (${default})."`
 
 	Security settings.ClientSecurity `embed:"" group:"Security"`
+
+	registries int // how many are dialled first, in place of Server
 }
 
 // withClient lends work a client for the flags. Server has its default only from then on.
@@ -30,7 +32,7 @@ func (c *connection) withClient(ctx context.Context, work func(context.Context, 
 	}
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	transport.Dial = dialOrGiveUp(giveUp)
+	transport.Dial = c.dialOrGiveUp(giveUp)
 	config := shuffle.Config{App: c.App, RetryFor: c.RetryFor, Transport: transport}
 	if c.RetryFor == 0 {
 		config.RetryFor = -1
@@ -52,15 +54,20 @@ func (c *connection) resolve() (client.Config, error) {
 }
 
 // dialOrGiveUp spares a person who mistyped the address the wait for a restart.
-func dialOrGiveUp(giveUp context.CancelCauseFunc) func(context.Context, string) (net.Conn, error) {
-	var first sync.Once
+func (c *connection) dialOrGiveUp(giveUp context.CancelCauseFunc) func(context.Context, string) (net.Conn, error) {
+	flag, tries := "--server", int64(1)
+	if c.registries > 0 {
+		flag, tries = "--registry", int64(c.registries)
+	}
+	var connected atomic.Bool
+	var failures atomic.Int64
 	return func(ctx context.Context, addr string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-		first.Do(func() {
-			if err != nil {
-				giveUp(fmt.Errorf("cannot connect (%w): check --server, and that the service is running", err))
-			}
-		})
+		if err == nil {
+			connected.Store(true)
+		} else if !connected.Load() && failures.Add(1) == tries {
+			giveUp(fmt.Errorf("cannot connect (%w): check %s, and that the service is running", err, flag))
+		}
 		return conn, err
 	}
 }

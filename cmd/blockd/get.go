@@ -9,9 +9,10 @@ import (
 )
 
 type getCommand struct {
-	connection
+	storeConnection
 
 	Compress bool   `help:"Use zstd on the wire."`
+	Handle   bool   `env:"-" help:"The name is a handle that put printed: get exactly that content, from its node."`
 	Name     string `arg:"" help:"The block's name."`
 	File     string `arg:"" predictor:"file" help:"The file to write, or - for standard output."`
 }
@@ -27,10 +28,18 @@ Examples:
 }
 
 func (c *getCommand) Run(ctx context.Context) error {
-	return c.withStore(ctx, func(ctx context.Context, blocks *shuffle.Client) error {
+	options := shuffle.GetOptions{Compress: c.Compress}
+	if c.Handle {
+		h, err := shuffle.ParseHandle(c.Name)
+		if err != nil {
+			return wrongCall{err}
+		}
+		c.Server, c.Registry, c.Name, options.Version = address(h.Node), nil, h.Name, h.Version
+	}
+	return c.withStore(ctx, func(ctx context.Context, blocks store) error {
 		// The file comes first: a named pipe may have to wait for its reader.
 		return writeOutput(c.File, func(out *os.File) error {
-			block, err := blocks.Get(ctx, string(c.Server), c.Name, shuffle.GetOptions{Compress: c.Compress})
+			block, err := blocks.Get(ctx, c.Name, options)
 			if err != nil {
 				return c.explainAbsence(err, c.Name)
 			}

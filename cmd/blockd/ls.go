@@ -15,7 +15,7 @@ import (
 )
 
 type lsCommand struct {
-	connection
+	storeConnection
 
 	JSON   bool   `help:"Print a JSON object on each line."`
 	Prefix string `arg:"" optional:"" help:"List only names that begin with this."`
@@ -31,9 +31,9 @@ Examples:
 }
 
 func (c *lsCommand) Run(ctx context.Context) error {
-	return c.withStore(ctx, func(ctx context.Context, blocks *shuffle.Client) error {
+	return c.withStore(ctx, func(ctx context.Context, blocks store) error {
 		out, forPeople := bufio.NewWriter(os.Stdout), isTerminal(os.Stdout)
-		for info, err := range blocks.List(ctx, string(c.Server), c.Prefix) {
+		for info, err := range blocks.List(ctx, c.Prefix) {
 			if err == nil {
 				err = c.print(out, info, forPeople)
 			}
@@ -46,7 +46,7 @@ func (c *lsCommand) Run(ctx context.Context) error {
 	})
 }
 
-func (c *lsCommand) print(out io.Writer, info shuffle.Info, forPeople bool) error {
+func (c *lsCommand) print(out io.Writer, info shuffle.Located, forPeople bool) error {
 	if c.JSON {
 		return printJSON(out, blockJSON(info))
 	}

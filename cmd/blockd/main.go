@@ -31,6 +31,8 @@ type commands struct {
 	Get        getCommand                `cmd:"" help:"Download a named block, and verify it."`
 	Ls         lsCommand                 `cmd:"" help:"List named blocks."`
 	Rm         rmCommand                 `cmd:"" help:"Remove named blocks."`
+	Registry   registryCommand           `cmd:"" help:"Run a registry, through which jobs find nodes and blocks."`
+	Nodes      nodesCommand              `cmd:"" help:"List the nodes that a registry knows."`
 	Completion kongcompletion.Completion `cmd:"" help:"Set up tab completion for bash, zsh or fish."`
 	Version    versionCommand            `cmd:"" help:"Print the version."`
 }

@@ -33,10 +33,16 @@ type describedBlock struct {
 	Version  string    `json:"version"`
 	Modified time.Time `json:"modified"`
 	Metadata []byte    `json:"metadata,omitempty"`
+	Node     string    `json:"node,omitempty"`
+	Handle   string    `json:"handle,omitempty"`
 }
 
-func blockJSON(info shuffle.Info) describedBlock {
-	return describedBlock{info.Name, info.Size, fmt.Sprintf("%016x", info.Digest), info.Version, info.Modified.UTC(), info.Metadata}
+func blockJSON(b shuffle.Located) describedBlock {
+	described := describedBlock{b.Name, b.Size, fmt.Sprintf("%016x", b.Digest), b.Version, b.Modified.UTC(), b.Metadata, b.Node, ""}
+	if b.Node != "" {
+		described.Handle = b.Handle().String()
+	}
+	return described
 }
 
 // printJSON writes one line. It also escapes the controls that JSON allows as they are.

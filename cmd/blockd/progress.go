@@ -36,8 +36,10 @@ func startProgress(name string, size int64, content *os.File) progress {
 			decor.OnComplete(decor.AverageETA(decor.ET_STYLE_GO, decor.WCSyncSpace), ""), decor.OnComplete(decor.Name(" left"), ""),
 		}
 	}
+	// The terminal's echo of Ctrl-C moves the cursor, and would make the line wrap.
+	title := decor.Meta(decor.Name(label(name)), func(text string) string { return "\r" + text })
 	display := mpb.New(mpb.WithOutput(os.Stderr))
-	bar := display.New(size, style, mpb.PrependDecorators(decor.Name(label(name))), mpb.AppendDecorators(figures...))
+	bar := display.New(size, style, mpb.PrependDecorators(title), mpb.AppendDecorators(figures...))
 	return progress{display, bar}
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 type putCommand struct {
-	connection
+	storeConnection
 
 	Compress bool   `help:"Use zstd on the wire. The block is stored as it was."`
 	JSON     bool   `help:"Describe the stored block in JSON."`
@@ -18,7 +18,7 @@ type putCommand struct {
 }
 
 func (putCommand) Help() string {
-	return `It replaces any block of that name, all at once, and succeeds when the new one is on the server's disk.
+	return `It replaces any block of that name, all at once, and succeeds when the new one is on the server's disk. With --registry it prints a handle, for get --handle.
 
 Examples:
 
@@ -27,24 +27,27 @@ Examples:
 }
 
 func (c *putCommand) Run(ctx context.Context) error {
-	return c.withStore(ctx, func(ctx context.Context, blocks *shuffle.Client) error {
+	return c.withStore(ctx, func(ctx context.Context, blocks store) error {
 		info, err := c.upload(ctx, blocks)
-		if err != nil || !c.JSON {
-			return err
+		switch {
+		case err == nil && c.JSON:
+			return printJSON(os.Stdout, blockJSON(info))
+		case err == nil && len(c.Registry) > 0:
+			_, err = fmt.Println(safeName(info.Handle().String()))
 		}
-		return printJSON(os.Stdout, blockJSON(info))
+		return err
 	})
 }
 
-func (c *putCommand) upload(ctx context.Context, blocks *shuffle.Client) (shuffle.Info, error) {
+func (c *putCommand) upload(ctx context.Context, blocks store) (shuffle.Located, error) {
 	in, err := openInput(ctx, c.File)
 	if err != nil {
-		return shuffle.Info{}, err
+		return shuffle.Located{}, err
 	}
 	defer in.Close()
 	bar := startProgress(c.Name, in.size, in.file)
 	defer bar.stop()
-	info, err := blocks.Put(ctx, string(c.Server), c.Name, bar.reading(in), shuffle.PutOptions{Size: in.size, Compress: c.Compress})
+	info, err := blocks.Put(ctx, c.Name, bar.reading(in), shuffle.PutOptions{Size: in.size, Compress: c.Compress})
 	if err != nil && in.changed() {
 		err = fmt.Errorf("%w\n%s changed while it was read: try again when it is complete", err, c.File)
 	}

@@ -6,11 +6,10 @@ import (
 	"os"
 
 	"github.com/blockd/blockd/network/call"
-	"github.com/blockd/blockd/shuffle"
 )
 
 type rmCommand struct {
-	connection
+	storeConnection
 
 	JSON  bool     `help:"Print a JSON object for each name."`
 	Names []string `arg:"" name:"name" help:"The blocks' whole names."`
@@ -31,10 +30,10 @@ type removal struct {
 }
 
 func (c *rmCommand) Run(ctx context.Context) error {
-	return c.withStore(ctx, func(ctx context.Context, blocks *shuffle.Client) error {
+	return c.withStore(ctx, func(ctx context.Context, blocks store) error {
 		var failures []error
 		for _, name := range c.Names {
-			err := blocks.Delete(ctx, string(c.Server), name)
+			err := blocks.Delete(ctx, name)
 			failures = append(failures, c.explainAbsence(err, name))
 			if err != nil && !errors.Is(err, call.NotFound) {
 				break

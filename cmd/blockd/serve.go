@@ -40,8 +40,11 @@ type serveCommand struct {
 	FreeReserve  sizeOrNone    `group:"Uploads" placeholder:"SIZE" help:"Space that uploads leave free on the disk of --data-dir; 0 for none (the smaller of 5% and 10g)."`
 	AbandonAfter time.Duration `group:"Uploads" default:"1h" placeholder:"DURATION" help:"Delete an unfinished upload this long after its last part (${default})."`
 
-	LogLevel  slog.Level `group:"Logging" default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (${default})."`
-	LogFormat string     `group:"Logging" default:"text" enum:"text,json" placeholder:"FORMAT" help:"text or json (${default})."`
+	Registry    []address            `group:"Cluster" placeholder:"ADDR" help:"Announce this node to a registry; repeatable."`
+	Advertise   address              `group:"Cluster" placeholder:"ADDR" help:"The address that registries give to clients (that of --listen)."`
+	RegistryTLS settings.RegistryTLS `embed:"" group:"Cluster"`
+
+	logging
 }
 
 // Validate is called by the parser. The node checks the other limits.
@@ -93,14 +96,6 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	return stopErr
 }
 
-func (c *serveCommand) logger() *slog.Logger {
-	options := &slog.HandlerOptions{Level: c.LogLevel}
-	if c.LogFormat == "json" {
-		return slog.New(slog.NewJSONHandler(os.Stderr, options))
-	}
-	return slog.New(slog.NewTextHandler(os.Stderr, options))
-}
-
 func (c *serveCommand) resolve(log *slog.Logger) (settings.Daemon, error) {
 	config := node.Config{
 		Dirs:               c.Dir,
@@ -116,13 +111,15 @@ func (c *serveCommand) resolve(log *slog.Logger) (settings.Daemon, error) {
 		AppQuota:           int64(c.AppQuota),
 		FreeReserve:        int64(c.FreeReserve),
 		AbandonAfter:       c.AbandonAfter,
+		Advertise:          string(c.Advertise),
+		Version:            version(),
 		Logger:             log,
 	}
-	var listen []string
-	for _, addr := range c.Listen {
-		listen = append(listen, string(addr))
+	daemon, err := settings.Resolve(config, texts(c.Listen), c.Security)
+	if err == nil {
+		err = daemon.Join(texts(c.Registry), c.RegistryTLS)
 	}
-	return settings.Resolve(config, listen, c.Security)
+	return daemon, err
 }
 
 func listen(addrs []*net.TCPAddr) (listeners []net.Listener, _ error) {

@@ -57,6 +57,13 @@ func (a *address) UnmarshalText(text []byte) error {
 	return nil
 }
 
+func texts(addrs []address) (texts []string) {
+	for _, addr := range addrs {
+		texts = append(texts, string(addr))
+	}
+	return texts
+}
+
 type blockID shuffle.BlockID
 
 func (b *blockID) UnmarshalText(text []byte) error {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -28,17 +29,20 @@ const (
 // words may have an apostrophe inside.
 var words = regexp.MustCompile(`[\pL\pM\pN]+('[\pL\pM\pN]+)*`)
 
-// job has a map for each file, and spreads their outputs over the nodes.
+// job has a map for each file, whose output goes to the node of the same index.
 type job struct {
 	client       *shuffle.Client
 	nodes, files []string
 	executorID   string
 }
 
-func countWords(ctx context.Context, nodes, files []string) (_ map[string]int, err error) {
+func countWords(ctx context.Context, where cluster, files []string) (_ map[string]int, err error) {
 	// A map output is written only once, so each run takes a new executor id.
-	j := job{shuffle.NewClient(shuffle.Config{App: "wordcount"}), nodes, files, rand.Text()}
+	j := job{client: shuffle.NewClient(shuffle.Config{App: "wordcount"}), files: files, executorID: rand.Text()}
 	defer j.client.Close()
+	if j.nodes, err = j.place(ctx, where); err != nil {
+		return nil, err
+	}
 	defer func() { err = cmp.Or(err, j.removeOutputs(context.WithoutCancel(ctx))) }()
 
 	if err := inParallel(ctx, len(files), j.mapFile); err != nil {
@@ -54,6 +58,23 @@ func countWords(ctx context.Context, nodes, files []string) (_ map[string]int, e
 		maps.Copy(counts, partition) // no word is in two
 	}
 	return counts, err
+}
+
+// cluster is the addresses of nodes, or else of registries that know some.
+type cluster struct{ nodes, registries []string }
+
+// place chooses a node for each map.
+func (j job) place(ctx context.Context, where cluster) (nodes []string, err error) {
+	nodes = make([]string, len(j.files))
+	registries := j.client.Cluster(where.registries...)
+	for mapID := range nodes {
+		if len(where.nodes) > 0 {
+			nodes[mapID] = where.nodes[mapID%len(where.nodes)]
+		} else if nodes[mapID], err = registries.Place(ctx, fmt.Sprint(j.executorID, mapID), 0); err != nil {
+			return nil, err
+		}
+	}
+	return nodes, nil
 }
 
 // mapFile counts one file, and uploads a partition of the counts for each reducer.
@@ -104,18 +125,17 @@ func (j job) reduce(ctx context.Context, partition int) (map[string]int, error) 
 }
 
 func (j job) executor(mapID int) shuffle.Executor {
-	return shuffle.Executor{Addr: j.nodes[mapID%len(j.nodes)], ID: j.executorID}
+	return shuffle.Executor{Addr: j.nodes[mapID], ID: j.executorID}
 }
 
 // requests asks each node for its blocks of a partition.
 func (j job) requests(partition int) []shuffle.Request {
-	requests := make([]shuffle.Request, min(len(j.nodes), len(j.files)))
-	for mapID := range j.files {
-		r := &requests[mapID%len(j.nodes)]
-		r.Executor = j.executor(mapID)
-		r.Blocks = append(r.Blocks, shuffle.ShuffleBlock(shuffleID, int64(mapID), int32(partition)))
+	byNode := map[string]shuffle.Request{}
+	for mapID, node := range j.nodes {
+		block := shuffle.ShuffleBlock(shuffleID, int64(mapID), int32(partition))
+		byNode[node] = shuffle.Request{Executor: j.executor(mapID), Blocks: append(byNode[node].Blocks, block)}
 	}
-	return requests
+	return slices.Collect(maps.Values(byNode))
 }
 
 func (j job) removeOutputs(ctx context.Context) (failures error) {

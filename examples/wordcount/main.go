@@ -2,6 +2,7 @@
 //
 //	go run ./examples/wordcount LICENSE docs/*.md
 //	go run ./examples/wordcount -nodes host1:7337,host2:7337 FILE...
+//	go run ./examples/wordcount -registry host1:7339,host2:7339 FILE...
 package main
 
 import (
@@ -22,30 +23,33 @@ import (
 func main() {
 	log.SetFlags(0)
 	nodes := flag.String("nodes", "", "blockd `addresses`, with commas between; by default it runs a node of its own")
+	registries := flag.String("registry", "", "`addresses` of registries that know the nodes, in place of -nodes")
 	top := flag.Int("top", 10, "how many of the commonest words to print; 0 for all")
 	flag.Parse()
-	if flag.NArg() == 0 || *top < 0 {
-		log.Print("usage: wordcount [-nodes ADDR,...] [-top N] FILE...")
+	if flag.NArg() == 0 || *top < 0 || (*nodes != "" && *registries != "") {
+		log.Print("usage: wordcount [-nodes ADDR,... | -registry ADDR,...] [-top N] FILE...")
 		os.Exit(2)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Stdout, strings.Fields(strings.ReplaceAll(*nodes, ",", " ")), flag.Args(), *top)
+	err := run(ctx, os.Stdout, cluster{split(*nodes), split(*registries)}, flag.Args(), *top)
 	stop()
 	if err != nil {
 		log.Fatal("wordcount: ", err)
 	}
 }
 
-func run(ctx context.Context, out io.Writer, nodes, files []string, top int) (err error) {
-	if len(nodes) == 0 {
+func split(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }
+
+func run(ctx context.Context, out io.Writer, where cluster, files []string, top int) (err error) {
+	if len(where.nodes)+len(where.registries) == 0 {
 		addr, stop, startErr := startNode()
 		if startErr != nil {
 			return startErr
 		}
 		defer func() { err = errors.Join(err, stop()) }()
-		nodes = []string{addr}
+		where.nodes = []string{addr}
 	}
-	counts, err := countWords(ctx, nodes, files)
+	counts, err := countWords(ctx, where, files)
 	if err != nil {
 		return err
 	}

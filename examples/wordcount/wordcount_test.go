@@ -40,7 +40,7 @@ func plainCount(t *testing.T, files ...string) map[string]int {
 func wantCounts(t *testing.T, nodes, files []string, want map[string]int) {
 	t.Helper()
 	var out strings.Builder
-	wiretest.Must(t, run(t.Context(), &out, nodes, files, 0))
+	wiretest.Must(t, run(t.Context(), &out, cluster{nodes: nodes}, files, 0))
 	got := map[string]int{}
 	for line := range strings.Lines(out.String()) {
 		var word string
@@ -83,10 +83,10 @@ func TestWindowsTextCountsTheSame(t *testing.T) {
 
 func TestPrintsTheCommonestFirst(t *testing.T) {
 	var out strings.Builder
-	wiretest.Must(t, run(t.Context(), &out, nil, []string{write(t, "Été, c 'b's'; été!"), write(t, "ÉTÉ c b's a")}, 2))
+	wiretest.Must(t, run(t.Context(), &out, cluster{}, []string{write(t, "Été, c 'b's'; été!"), write(t, "ÉTÉ c b's a")}, 2))
 	wiretest.Equal(t, "the output", out.String(), "      3 été\n      2 b's\n")
 }
 
 func TestMissingFileFails(t *testing.T) {
-	wiretest.ErrorIs(t, run(t.Context(), t.Output(), nil, []string{licence, "missing"}, 0), os.ErrNotExist)
+	wiretest.ErrorIs(t, run(t.Context(), t.Output(), cluster{}, []string{licence, "missing"}, 0), os.ErrNotExist)
 }

@@ -42,18 +42,24 @@ func Resolve(given node.Config, listen []string, security ServerSecurity) (Daemo
 	if len(listen) == 0 {
 		listen = []string{DefaultAddr(spark)}
 	}
+	err = d.resolveAddrs(listen, "read and delete shuffle files")
+	return d, err
+}
+
+// resolveAddrs refuses to let other hosts do harm unasked.
+func (d *Daemon) resolveAddrs(listen []string, harm string) error {
 	for _, name := range listen {
 		addr, err := net.ResolveTCPAddr("tcp", name)
 		if err != nil {
-			return Daemon{}, blame("--listen", err)
+			return blame("--listen", err)
 		}
-		if !addr.IP.IsLoopback() && !d.Node.Auth.Identifies() && !security.NoAuth {
-			return Daemon{}, fmt.Errorf("--listen %q would let any host that reaches it read and delete shuffle files: "+
-				"require a secret with --secret-file, or add --no-auth if the network is trusted", name)
+		if !addr.IP.IsLoopback() && !d.Node.Auth.Identifies() && !d.security.NoAuth {
+			return fmt.Errorf("--listen %q would let any host that reaches it %s: "+
+				"require a secret with --secret-file, or add --no-auth if the network is trusted", name, harm)
 		}
 		d.Addrs = append(d.Addrs, addr)
 	}
-	return d, nil
+	return nil
 }
 
 func (d Daemon) authentication() string {

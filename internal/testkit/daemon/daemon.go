@@ -2,6 +2,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -23,6 +24,7 @@ var listening = regexp.MustCompile(`msg=listening addr=(\S+)\s`)
 // Options says how to run `blockd serve`.
 type Options struct {
 	Binary      string   // from [Build]
+	Command     string   // default serve
 	Listen      string   // default 127.0.0.1:0
 	Dirs        []string // one --dir each
 	DataDir     string   // --data-dir; empty leaves the flag out
@@ -67,7 +69,7 @@ func (p *Process) Restart(ctx context.Context) (*Process, error) {
 }
 
 func (o Options) command(ctx context.Context) *exec.Cmd {
-	args := []string{o.Binary, "serve", "--listen", o.Listen}
+	args := []string{o.Binary, cmp.Or(o.Command, "serve"), "--listen", o.Listen}
 	for _, dir := range o.Dirs {
 		args = append(args, "--dir", dir)
 	}

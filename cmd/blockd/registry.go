@@ -1,0 +1,55 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os/signal"
+	"syscall"
+
+	"github.com/blockd/blockd/internal/settings"
+	"github.com/blockd/blockd/server"
+	"github.com/blockd/blockd/shuffle/registry"
+)
+
+type registryCommand struct {
+	// A variable of its own, since BLOCKD_LISTEN is the node's.
+	Listen address `env:"BLOCKD_REGISTRY_LISTEN" placeholder:"ADDR" help:"Address to serve on (127.0.0.1:7339). Port 0 picks a free one."`
+
+	Security settings.ServerSecurity `embed:"" group:"Security"`
+
+	logging
+}
+
+func (registryCommand) Help() string {
+	return `It keeps nothing on disk. Run two, and give both to every node and client.
+
+Examples:
+
+  blockd registry
+  blockd serve --registry 127.0.0.1:7339`
+}
+
+func (c *registryCommand) Run(ctx context.Context) error {
+	signal.Ignore(syscall.SIGPIPE) // as serve does
+	log := c.logger()
+	config, daemon, err := settings.ResolveRegistry(string(c.Listen), c.Security, log)
+	if err != nil {
+		return settingsError(err)
+	}
+	r, err := registry.New(config)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	listeners, err := listen(daemon.Addrs)
+	if err != nil {
+		return err
+	}
+	log.Info("listening", "addr", listeners[0].Addr().String(), "version", version())
+	daemon.Log(log)
+	defer context.AfterFunc(ctx, r.Close)()
+	if err := r.Serve(listeners[0]); !errors.Is(err, server.ErrStopped) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+
+	"github.com/blockd/blockd/shuffle"
+)
+
+// storeConnection holds the flags of the commands that can go by a registry.
+type storeConnection struct {
+	connection
+
+	Registry []address `placeholder:"ADDR" help:"Find nodes through this registry, in place of --server; repeatable."`
+}
+
+// store is where named blocks are: a cluster, or one node.
+type store interface {
+	Put(ctx context.Context, name string, r io.Reader, options shuffle.PutOptions) (shuffle.Located, error)
+	Get(ctx context.Context, name string, options shuffle.GetOptions) (*shuffle.Reader, error)
+	List(ctx context.Context, prefix string) iter.Seq2[shuffle.Located, error]
+	Delete(ctx context.Context, name string) error
+}
+
+func (c *storeConnection) withStore(ctx context.Context, work func(context.Context, store) error) error {
+	return c.withAdvice(ctx, func(ctx context.Context, client *shuffle.Client) error {
+		if len(c.Registry) > 0 {
+			return work(ctx, client.Cluster(texts(c.Registry)...))
+		}
+		return work(ctx, oneNode{client, string(c.Server)})
+	})
+}
+
+// withAdvice is withClient with errors that say what to do next.
+func (c *storeConnection) withAdvice(ctx context.Context, work func(context.Context, *shuffle.Client) error) error {
+	if c.registries = len(c.Registry); c.registries > 0 && c.Server != "" {
+		return wrongCall{errors.New("give --server or --registry (or their variables), not both")}
+	}
+	return c.withClient(ctx, func(ctx context.Context, client *shuffle.Client) error {
+		err := work(ctx, client)
+		if err != nil && ctx.Err() != nil {
+			return context.Cause(ctx) // the rest follows from it
+		}
+		return c.advise(err)
+	})
+}
+
+type oneNode struct {
+	client *shuffle.Client
+	addr   string
+}
+
+func (n oneNode) Put(ctx context.Context, name string, r io.Reader, options shuffle.PutOptions) (shuffle.Located, error) {
+	info, err := n.client.Put(ctx, n.addr, name, r, options)
+	return shuffle.Located{Info: info}, err
+}
+
+func (n oneNode) Get(ctx context.Context, name string, options shuffle.GetOptions) (*shuffle.Reader, error) {
+	return n.client.Get(ctx, n.addr, name, options)
+}
+
+func (n oneNode) List(ctx context.Context, prefix string) iter.Seq2[shuffle.Located, error] {
+	return func(yield func(shuffle.Located, error) bool) {
+		for info, err := range n.client.List(ctx, n.addr, prefix) {
+			if !yield(shuffle.Located{Info: info}, err) {
+				return
+			}
+		}
+	}
+}
+
+func (n oneNode) Delete(ctx context.Context, name string) error {
+	return n.client.Delete(ctx, n.addr, name)
+}
