@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"time"
@@ -27,7 +28,7 @@ type Announcer struct {
 	State func() (*registrypb.Node, *registrypb.Apps)
 	// Changed asks for an announcement ahead of the next heartbeat. Optional.
 	Changed <-chan struct{}
-	// Logger hears when announcing begins to fail, and to work. Optional.
+	// Logger hears when announcing begins to work, or to fail in a new way. Optional.
 	Logger *slog.Logger
 }
 
@@ -50,16 +51,21 @@ func (a Announcer) Run(ctx context.Context) {
 	defer transport.Close()
 	log := quietlog.New(a.Logger)
 	c := conversation{to: transport.At(a.Registry), state: a.State, heartbeat: routes.Heartbeat}
-	for reported := "nothing"; ; {
+	for last := call.Canceled; ; {
+		select {
+		case <-closed: // old news: the next announcement dials again
+		default:
+		}
 		err := c.announce(ctx)
-		switch {
+		switch outcome := codeOf(err); {
 		case ctx.Err() != nil:
 			return
-		case err == nil && reported != "success":
-			reported = "success"
+		case outcome == last:
+		case err == nil:
+			last = outcome
 			log.Info("announced", "registry", a.Registry)
-		case err != nil && reported != "failure":
-			reported = "failure"
+		default:
+			last = outcome
 			log.Warn("cannot announce this node; trying on", "registry", a.Registry, "error", err)
 		}
 		if err == nil {
@@ -79,6 +85,14 @@ func (a Announcer) Run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// codeOf is zero for a success.
+func codeOf(err error) call.Code {
+	if e, ok := errors.AsType[*call.Error](err); ok {
+		return e.Code
+	}
+	return 0
 }
 
 // conversation is what an announcer knows of its registry.

@@ -103,8 +103,8 @@ func (t *table) sweep(now time.Time) {
 	if t.swept = now; t.checkWhole(now) != nil {
 		return
 	}
-	for i := len(t.listed) - 1; i >= 0; i-- {
-		if m := t.listed[i]; now.Sub(m.heard) > t.config.Silence {
+	for _, m := range slices.Backward(t.listed) { // so that a removal moves none still to come
+		if now.Sub(m.heard) > t.config.Silence {
 			t.unlist(m, "it fell silent")
 			m.peer.Abort(errSilent)
 		}
