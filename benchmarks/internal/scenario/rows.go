@@ -85,6 +85,7 @@ func Rows() []Row {
 		{"restart", "Restart, 10,000 executors", blockd, restart},
 		{"register", "Registration", blockd, registration},
 		{"idle", "10,000 idle connections", blockd, idleConnections},
+		{"registry", "A registry of 5,000 nodes", blockd, manyNodes},
 		{"calls-64", "64 bytes, 64 callers", libraries, manyCallers},
 		{"calls-1", "64 bytes, one caller", libraries, oneCaller},
 		{"download", "1 GiB file", libraries[:2], largeFile},
