@@ -127,6 +127,11 @@ linters:
             - {pkg: github.com/blockd/blockd/shuffle/node, desc: the node assembles these}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # The Message interfaces document these once.
+      - path: ^protocol/
+        linters: [revive]
+        text: exported method \w+\.(Type|Append|Parse) should have comment
 
 formatters:
   enable: [gofumpt, goimports]
