@@ -197,3 +197,21 @@ func TestIdentities(t *testing.T) {
 	_, err = routes.Lags.Call(t.Context(), r.puppet(t, proof(app)).At(r.addr), &registrypb.LagsRequest{App: "private", Addr: nodeA})
 	wiretest.ErrorIs(t, err, call.Denied)
 }
+
+// afar is a loopback listener whose peers seem to be on another host.
+type afar struct{ net.Listener }
+
+func (l afar) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return farConn{conn}, err
+}
+
+type farConn struct{ net.Conn }
+
+func (farConn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1), Port: 1} }
+
+func TestAnotherHostCannotAnnounceLoopback(t *testing.T) {
+	remote := startOn(t, afar{wiretest.Listen(t)}, registry.Config{}).puppet(t, nobody)
+	wiretest.ErrorIs(t, remote.announce("127.0.0.1:1"), call.Invalid)
+	must(t, remote.announce(nodeA))
+}

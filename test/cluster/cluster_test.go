@@ -15,9 +15,11 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/blockd/blockd/internal/testkit/certs"
 	"github.com/blockd/blockd/internal/testkit/daemon"
 	"github.com/blockd/blockd/internal/testkit/daemon/child"
 	"github.com/blockd/blockd/internal/testkit/wiretest"
+	"github.com/blockd/blockd/network/auth"
 )
 
 var must = wiretest.Must
@@ -33,7 +35,7 @@ func TestCluster(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	s := site{filepath.Join(dir, "blockd"), filepath.Join(dir, "wordcount")}
-	for name, test := range map[string]func(*testing.T){"failures": s.testFailures, "commands": s.testCommands} {
+	for name, test := range map[string]func(*testing.T){"failures": s.testFailures, "commands": s.testCommands, "certificates": s.testCertificates} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t)
@@ -203,4 +205,25 @@ func (s site) testCommands(t *testing.T) {
 	contains(t, run(2, "", "serve", "--listen=127.0.0.1:0"), "only the operator")
 	r.Kill()
 	contains(t, run(1, "", "ls"), "check --registry")
+}
+
+func (s site) testCertificates(t *testing.T) {
+	authority := certs.New()
+	flags := func(name, cert, key, ca string) []string {
+		files, err := authority.Issue(name).Write(t.TempDir())
+		must(t, err)
+		return []string{cert, files.Cert, key, files.Key, ca, files.CA}
+	}
+	serving := flags("server", "--tls-cert", "--tls-key", "--tls-client-ca")
+	r := s.start(t, daemon.Options{Command: "registry", Args: serving})
+	at := []string{"--registry", r.Addr}
+	as := func(name string) []string {
+		return slices.Concat(at, serving, flags(name, "--registry-tls-cert", "--registry-tls-key", "--registry-tls-ca"))
+	}
+	n := s.node(t, as(auth.OperatorName)...)
+	impostor := s.start(t, daemon.Options{Dirs: []string{t.TempDir()}, DataDir: t.TempDir(), Args: as("default")})
+	_, err := impostor.Await(wiretest.Context(t), regexp.MustCompile(`cannot announce.*(denied)`))
+	must(t, err)
+	app := flags("default", "--tls-client-cert", "--tls-client-key", "--tls-ca")
+	contains(t, s.run(t, 0, "text", slices.Concat([]string{"put", "-", "x"}, at, app)...), n.Addr+"/")
 }
