@@ -41,6 +41,9 @@ func (c *Conn) Respond(id int64, body []byte) error {
 // still awaits its answer.
 func (c *Conn) RespondWithStream(id int64, meta []byte, body Body) error {
 	c.noteTransfer()
+	if body.size > batchSize {
+		c.socket.spareReader()
+	}
 	batch := c.NewBatch()
 	defer func() { _ = batch.Flush() }() // returns the buffer if the body's reader panics
 	err := cmp.Or(batch.Stream(protocol.ReplyName(id, meta), body), batch.Flush())

@@ -34,9 +34,7 @@ type platformSocket struct {
 // tune spares a peer on this host what only a network needs. Where the system's
 // congestion control is BBR, its pacing timers cost a quarter of a large transfer.
 func (s *socket) tune() {
-	local, _ := s.LocalAddr().(*net.TCPAddr)
-	remote, _ := s.RemoteAddr().(*net.TCPAddr)
-	if local == nil || remote == nil || !local.IP.Equal(remote.IP) {
+	if !s.sameHost() {
 		return
 	}
 	// Neither matters if it is refused.
@@ -46,6 +44,21 @@ func (s *socket) tune() {
 			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF, sameHostBuffer)
 		}
 	})
+}
+
+// spareReader is for a download, whose reader has hashing to do. On one host,
+// whatever is queued unsent is later sent by the reader's thread, as it acknowledges.
+func (s *socket) spareReader() {
+	const unsent = 16 << 10
+	if s.sameHost() {
+		_ = s.raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsent) })
+	}
+}
+
+func (s *socket) sameHost() bool {
+	local, _ := s.LocalAddr().(*net.TCPAddr)
+	remote, _ := s.RemoteAddr().(*net.TCPAddr)
+	return s.raw != nil && local != nil && remote != nil && local.IP.Equal(remote.IP)
 }
 
 // sendBufferLimit is where the kernel silently caps SO_SNDBUF, or 0 if unknown.

@@ -16,3 +16,5 @@ func (s *socket) sinceDelivery() (time.Duration, bool) { return 0, false }
 func (s *socket) tune() {}
 
 func (s *socket) writeRaw([]byte, bool) (int, error) { return 0, nil }
+
+func (s *socket) spareReader() {}

@@ -1,13 +1,16 @@
 package shuffle_test
 
 import (
+	"context"
 	"fmt"
 	"hash/adler32"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -190,10 +193,10 @@ func TestFetchAllBoundsBytesInFlight(t *testing.T) {
 }
 
 func TestFetchAllEndsAtANodeThatIsDown(t *testing.T) {
-	s := newSite(t, node.Config{})
-	must(t, s.node.Load().Close())
-	impatient := shuffle.NewClient(shuffle.Config{RetryFor: -1})
+	// Not a closed port, which another test may be given at any moment.
+	refuse := func(context.Context, string) (net.Conn, error) { return nil, syscall.ECONNREFUSED }
+	impatient := shuffle.NewClient(shuffle.Config{RetryFor: -1, Transport: client.Config{Dial: refuse}})
 	defer impatient.Close()
-	request := shuffle.Request{Executor: shuffle.Executor{Addr: s.node.Load().Addr}, Blocks: []shuffle.BlockID{shuffle.RDDBlock(0, 0)}}
-	_ = wiretest.ErrorAs[*client.DialError](t, onlyError(t, impatient.FetchAll(s.ctx, []shuffle.Request{request, request}, 0)))
+	request := shuffle.Request{Executor: shuffle.Executor{Addr: "down"}, Blocks: []shuffle.BlockID{shuffle.RDDBlock(0, 0)}}
+	_ = wiretest.ErrorAs[*client.DialError](t, onlyError(t, impatient.FetchAll(t.Context(), []shuffle.Request{request, request}, 0)))
 }
