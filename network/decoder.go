@@ -109,7 +109,7 @@ func (d *decoder) fill() error {
 func (d *decoder) readSocket(p []byte) (int, error) {
 	d.waitingSince.Touch()
 	d.waiting.Store(true)
-	n, err := io.ReadAtLeast(d.conn.socket.Conn, p, 1)
+	n, err := d.conn.socket.read(p)
 	d.waiting.Store(false)
 	if errors.Is(err, io.EOF) {
 		err = ErrPeerClosed

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"io"
 	"net"
 	"syscall"
 )
@@ -8,7 +9,7 @@ import (
 // writeSlice bounds one write, so that a long one shows as progress.
 const writeSlice = 64 << 10
 
-// socket is the output side of the connection. Writing needs the outbox's turn.
+// socket is the connection's bytes. Writing needs the outbox's turn.
 type socket struct {
 	net.Conn
 	conn *Conn
@@ -24,8 +25,16 @@ func (s *socket) init(c *Conn, nc net.Conn) {
 	}
 }
 
+// read waits for at least one byte.
+func (s *socket) read(p []byte) (int, error) {
+	if s.raw != nil && hasRawIO {
+		return s.readRaw(p)
+	}
+	return io.ReadAtLeast(s.Conn, p, 1)
+}
+
 func (s *socket) write(p []byte) error {
-	if s.raw != nil && writesRaw {
+	if s.raw != nil && hasRawIO {
 		_, err := s.writeRaw(p, true)
 		return err
 	}

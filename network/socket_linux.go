@@ -1,6 +1,7 @@
 package network
 
 import (
+	"io"
 	"net"
 	"os"
 	"strconv"
@@ -13,15 +14,15 @@ import (
 )
 
 const (
-	writesRaw = true
-	// rawSlice bounds the time for which a write keeps its processor.
+	hasRawIO = true
+	// rawSlice bounds the time for which a read or write keeps its processor.
 	rawSlice = 256 << 10
 	// sameHostBuffer, which the kernel doubles, keeps what is in flight within the
 	// processor's cache.
 	sameHostBuffer = 1 << 20
 )
 
-// platformSocket is reused, so that a write costs no allocation.
+// platformSocket is reused, so that a read or write costs no allocation.
 type platformSocket struct {
 	transfer *transfer // made on first use
 
@@ -29,6 +30,12 @@ type platformSocket struct {
 	mayWait    bool
 	errno      unix.Errno
 	onWritable func(fd uintptr) bool
+
+	// The reader's.
+	space      []byte
+	filled     int
+	readErrno  unix.Errno
+	onReadable func(fd uintptr) bool
 }
 
 // tune spares a peer on this host what only a network needs. Where the system's
@@ -106,6 +113,36 @@ func (s *socket) writeUnsent(fd uintptr) (done bool) {
 		}
 	}
 	return true
+}
+
+// readRaw waits for at least one byte.
+func (s *socket) readRaw(p []byte) (int, error) {
+	if s.onReadable == nil {
+		s.onReadable = s.readIntoSpace
+	}
+	s.space = p[:min(len(p), rawSlice)]
+	err := s.raw.Read(s.onReadable)
+	s.space = nil
+	switch {
+	case err != nil:
+		return 0, err
+	case s.readErrno != 0:
+		return 0, os.NewSyscallError("read", s.readErrno)
+	case s.filled == 0:
+		return 0, io.EOF
+	}
+	return s.filled, nil
+}
+
+// readIntoSpace keeps from the runtime for the reason that writeUnsent does.
+func (s *socket) readIntoSpace(fd uintptr) (done bool) {
+	for {
+		n, _, errno := unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&s.space[0])), uintptr(len(s.space)))
+		if errno != unix.EINTR {
+			s.filled, s.readErrno = int(n), errno
+			return errno != unix.EAGAIN
+		}
+	}
 }
 
 // sinceDelivery is how long ago the kernel last both sent data and heard an

@@ -4,7 +4,7 @@ package network
 
 import "time"
 
-const writesRaw = false
+const hasRawIO = false
 
 type platformSocket struct{}
 
@@ -18,3 +18,5 @@ func (s *socket) tune() {}
 func (s *socket) writeRaw([]byte, bool) (int, error) { return 0, nil }
 
 func (s *socket) spareReader() {}
+
+func (s *socket) readRaw([]byte) (int, error) { return 0, nil }

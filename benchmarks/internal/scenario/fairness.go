@@ -43,8 +43,10 @@ func fairness(heavy workload) Experiment {
 			tail, name = unfrozenP99, "Light app's p99 outside freezes, to its own alone"
 		}
 		for i, kind := range servers {
-			factor, _ := ratio(&result, tail, contender(kind, beside), contender(kind, alone))
-			series[2*i+1].Rounds[slowdown] = []float64{factor}
+			// There is none if every request was long enough to meet a freeze.
+			if factor, ok := ratio(&result, tail, contender(kind, beside), contender(kind, alone)); ok && factor > 0 {
+				series[2*i+1].Rounds[slowdown] = []float64{factor}
+			}
 		}
 		target := report.Target{Name: name, Limit: 5}
 		wantRatio(&result, target, tail, contender(rig.Blockd, beside), contender(rig.Blockd, alone))
