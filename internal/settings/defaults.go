@@ -46,8 +46,9 @@ func DefaultDataDir() (string, error) {
 }
 
 // MemoryLimit is where the garbage collector should work harder rather than let
-// the heap grow: at the budget, and a quarter more for everything outside it.
+// the heap grow: at the budget, and some more for what is outside it, such as
+// registrations and idle connections. Those do not shrink with the budget.
 func MemoryLimit(config node.Config) int64 {
-	const runtime = 16 << 20
-	return config.Memory + config.Memory/4 + runtime
+	const leastExtra = 80 << 20
+	return config.Memory + max(config.Memory/4, leastExtra)
 }

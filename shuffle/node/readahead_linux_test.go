@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/blockd/blockd/internal/testkit/machine"
 	"github.com/blockd/blockd/internal/testkit/sparkfiles"
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/protocol"
@@ -43,7 +44,7 @@ func TestColdBlocksAreReadAhead(t *testing.T) {
 		files = append(files, file)
 	}
 	if _, err := unix.Preadv2(int(files[0].Fd()), [][]byte{{0}}, 0, unix.RWF_NOWAIT); errors.Is(err, errors.ErrUnsupported) {
-		t.Skip("the temporary directory's file system does not tell which reads would wait")
+		machine.Lacks(t, "the temporary directory's file system does not tell which reads would wait")
 	}
 
 	// A fast disk can make a cold block look warm, so one miss proves nothing.
@@ -53,7 +54,7 @@ func TestColdBlocksAreReadAhead(t *testing.T) {
 			must(t, unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
 		}
 		if inPageCache(t, last) {
-			t.Skip("the temporary directory's file system keeps its files in memory")
+			machine.Lacks(t, "the temporary directory's file system keeps its files in memory")
 		}
 		handle := answer[*blockmsg.StreamHandle](w, openBlocks("shuffle_0_0_0", "shuffle_0_1_0", "shuffle_0_2_0"))
 		readAhead := false

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/blockd/blockd/internal/testkit/daemon"
+	"github.com/blockd/blockd/internal/testkit/machine"
 )
 
 const module = "github.com/blockd/blockd"
@@ -19,7 +20,7 @@ func TestGoInstall(t *testing.T) {
 	repo, err := filepath.Abs(checkout)
 	must(t, err)
 	if _, err := os.Stat(filepath.Join(repo, ".git")); err != nil {
-		t.Skipf("go install needs a commit to install, and these sources are not a git checkout: %v", err)
+		machine.Lacks(t, "go install needs a commit to install, and these sources are not a git checkout: "+err.Error())
 	}
 	work := t.TempDir()
 	t.Chdir(work)

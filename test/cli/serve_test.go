@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/blockd/blockd/internal/testkit/daemon"
+	"github.com/blockd/blockd/internal/testkit/machine"
 	"github.com/blockd/blockd/internal/testkit/testnode"
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 )
@@ -73,7 +74,7 @@ func TestAddressComesBeforeWarnings(t *testing.T) {
 func TestServeOnBothFamilies(t *testing.T) {
 	probe, err := net.Listen("tcp", "[::1]:0")
 	if err != nil {
-		t.Skipf("this machine has no IPv6 loopback: %v", err)
+		machine.Lacks(t, "this machine has no IPv6 loopback: "+err.Error())
 	}
 	must(t, probe.Close())
 	process, e := serve(t, daemon.Options{Listen: "[::1]:0", Args: []string{"--listen", "127.0.0.1:0"}})
