@@ -84,7 +84,6 @@ func (s *socket) writeRaw(p []byte, mayWait bool) (int, error) {
 	err := s.raw.Write(s.onWritable)
 	written := len(p) - len(s.unsent)
 	s.unsent = nil
-	s.conn.config.Counters.CopiedBytes.Add(int64(written))
 	if err == nil && s.errno != 0 {
 		err = os.NewSyscallError("write", s.errno)
 	}
@@ -103,6 +102,7 @@ func (s *socket) writeUnsent(fd uintptr) (done bool) {
 		switch errno {
 		case 0:
 			s.unsent = s.unsent[n:]
+			s.conn.config.Counters.CopiedBytes.Add(int64(n))
 			s.conn.progress.Touch()
 		case unix.EINTR:
 		case unix.EAGAIN:

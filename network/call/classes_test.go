@@ -63,7 +63,11 @@ func TestCallsOvertakeManyStalledTransfers(t *testing.T) {
 			wiretest.Must(t, err)
 			defer stream.Close()
 		}
-		const firstWindow = 256 << 10
+		// A lane's first window is known. How much a socket takes is up to the kernel.
+		firstWindow := int64(256 << 10)
+		if r.way != overLanes {
+			firstWindow = 16 << 10
+		}
 		wiretest.Eventually(t, "the buffers have filled", func() bool {
 			return r.way == inProcess ||
 				min(r.clientCounters.CopiedBytes.Load(), r.serverCounters.CopiedBytes.Load()) >= each*firstWindow
