@@ -5,6 +5,7 @@ package faults
 import (
 	"bytes"
 	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -109,14 +110,15 @@ func refusesToStart(t *testing.T, dataDir, cause, remedy string) {
 
 func contents(t *testing.T, dir string) map[string]string {
 	t.Helper()
-	entries, err := os.ReadDir(dir)
-	must(t, err)
 	files := map[string]string{}
-	for _, entry := range entries {
-		content, err := os.ReadFile(filepath.Join(dir, entry.Name()))
-		must(t, err)
-		files[entry.Name()] = string(content)
-	}
+	must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		var content []byte
+		if err == nil && !entry.IsDir() {
+			content, err = os.ReadFile(path)
+		}
+		files[path] = string(content)
+		return err
+	}))
 	return files
 }
 
