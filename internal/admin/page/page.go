@@ -1,0 +1,36 @@
+// Package page is a node's status page: static files that poll status.json, their neighbour.
+package page
+
+import (
+	"embed"
+	"io/fs"
+	"net/http"
+)
+
+//go:embed assets
+var embedded embed.FS
+
+// policy leaves a peer's text harmless even if a script mistook it for markup: only these files
+// run, and no string can be parsed as HTML.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
+
+// Handler serves the page at "/". All its URLs are relative, so a proxy may add a prefix.
+func Handler() http.Handler {
+	assets, err := fs.Sub(embedded, "assets")
+	if err != nil {
+		panic(err) // Only a malformed name fails.
+	}
+	files := http.FileServerFS(assets)
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", policy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		// An upgrade must not leave a browser with the scripts of two versions.
+		w.Header().Set("Cache-Control", "no-cache")
+		files.ServeHTTP(w, r)
+	})
+	return mux
+}
