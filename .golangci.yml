@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [spark, faults]
+  build-tags: [spark, faults, ops]
 
 linters:
   default: none

@@ -1,4 +1,4 @@
-TAGS      := spark,faults
+TAGS      := spark,faults,ops
 FUZZ_TIME ?= 20s
 SOAK_TIME ?= 10m
 LINTER     = $(shell go tool -modfile=tools/lint.mod -n golangci-lint)
