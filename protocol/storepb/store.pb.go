@@ -889,6 +889,51 @@ func (x *ListReply) GetMore() bool {
 	return false
 }
 
+// HostMergeRequest has the node merge an application's pushed blocks in its own data directory.
+type HostMergeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	App           string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostMergeRequest) Reset() {
+	*x = HostMergeRequest{}
+	mi := &file_store_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostMergeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostMergeRequest) ProtoMessage() {}
+
+func (x *HostMergeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_store_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostMergeRequest.ProtoReflect.Descriptor instead.
+func (*HostMergeRequest) Descriptor() ([]byte, []int) {
+	return file_store_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *HostMergeRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -897,7 +942,7 @@ type Empty struct {
 
 func (x *Empty) Reset() {
 	*x = Empty{}
-	mi := &file_store_proto_msgTypes[12]
+	mi := &file_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +954,7 @@ func (x *Empty) String() string {
 func (*Empty) ProtoMessage() {}
 
 func (x *Empty) ProtoReflect() protoreflect.Message {
-	mi := &file_store_proto_msgTypes[12]
+	mi := &file_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +967,7 @@ func (x *Empty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Empty.ProtoReflect.Descriptor instead.
 func (*Empty) Descriptor() ([]byte, []int) {
-	return file_store_proto_rawDescGZIP(), []int{12}
+	return file_store_proto_rawDescGZIP(), []int{13}
 }
 
 var File_store_proto protoreflect.FileDescriptor
@@ -995,7 +1040,9 @@ const file_store_proto_rawDesc = "" +
 	"\x05after\x18\x03 \x01(\tR\x05after\"N\n" +
 	"\tListReply\x12-\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x15.blockd.store.v1.InfoR\x06blocks\x12\x12\n" +
-	"\x04more\x18\x02 \x01(\bR\x04more\"\a\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\"$\n" +
+	"\x10HostMergeRequest\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\"\a\n" +
 	"\x05EmptyB2Z0github.com/blockd/blockd/protocol/storepbb\x06proto3"
 
 var (
@@ -1010,21 +1057,22 @@ func file_store_proto_rawDescGZIP() []byte {
 	return file_store_proto_rawDescData
 }
 
-var file_store_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_store_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_store_proto_goTypes = []any{
-	(*Info)(nil),         // 0: blockd.store.v1.Info
-	(*Upload)(nil),       // 1: blockd.store.v1.Upload
-	(*MapOutput)(nil),    // 2: blockd.store.v1.MapOutput
-	(*WriteRequest)(nil), // 3: blockd.store.v1.WriteRequest
-	(*Commit)(nil),       // 4: blockd.store.v1.Commit
-	(*WriteReply)(nil),   // 5: blockd.store.v1.WriteReply
-	(*ReadRequest)(nil),  // 6: blockd.store.v1.ReadRequest
-	(*ReadReply)(nil),    // 7: blockd.store.v1.ReadReply
-	(*CheckRequest)(nil), // 8: blockd.store.v1.CheckRequest
-	(*BlockRequest)(nil), // 9: blockd.store.v1.BlockRequest
-	(*ListRequest)(nil),  // 10: blockd.store.v1.ListRequest
-	(*ListReply)(nil),    // 11: blockd.store.v1.ListReply
-	(*Empty)(nil),        // 12: blockd.store.v1.Empty
+	(*Info)(nil),             // 0: blockd.store.v1.Info
+	(*Upload)(nil),           // 1: blockd.store.v1.Upload
+	(*MapOutput)(nil),        // 2: blockd.store.v1.MapOutput
+	(*WriteRequest)(nil),     // 3: blockd.store.v1.WriteRequest
+	(*Commit)(nil),           // 4: blockd.store.v1.Commit
+	(*WriteReply)(nil),       // 5: blockd.store.v1.WriteReply
+	(*ReadRequest)(nil),      // 6: blockd.store.v1.ReadRequest
+	(*ReadReply)(nil),        // 7: blockd.store.v1.ReadReply
+	(*CheckRequest)(nil),     // 8: blockd.store.v1.CheckRequest
+	(*BlockRequest)(nil),     // 9: blockd.store.v1.BlockRequest
+	(*ListRequest)(nil),      // 10: blockd.store.v1.ListRequest
+	(*ListReply)(nil),        // 11: blockd.store.v1.ListReply
+	(*HostMergeRequest)(nil), // 12: blockd.store.v1.HostMergeRequest
+	(*Empty)(nil),            // 13: blockd.store.v1.Empty
 }
 var file_store_proto_depIdxs = []int32{
 	2, // 0: blockd.store.v1.Upload.map:type_name -> blockd.store.v1.MapOutput
@@ -1055,7 +1103,7 @@ func file_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_store_proto_rawDesc), len(file_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

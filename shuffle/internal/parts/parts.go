@@ -47,6 +47,10 @@ var (
 	Stat   = call.Proto[*storepb.BlockRequest, *storepb.Info](service, "Stat").Idempotent()
 	List   = call.Proto[*storepb.ListRequest, *storepb.ListReply](service, "List").Idempotent()
 	Delete = call.Proto[*storepb.BlockRequest, *storepb.Empty](service, "Delete").Idempotent()
+
+	// HostMerge precedes the pushes of an application that has no directories on the node.
+	// They name attempt -1.
+	HostMerge = call.Proto[*storepb.HostMergeRequest, *storepb.Empty](service, "HostMerge").Idempotent()
 )
 
 // Count is the number of parts in size bytes.
