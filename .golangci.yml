@@ -94,7 +94,7 @@ linters:
           allow: *transport
         shuffle-client:
           list-mode: strict
-          files: ["**/shuffle/*.go", "**/shuffle/internal/{layout,parts,routes}/*.go", "!$test"]
+          files: ["**/shuffle/*.go", "**/shuffle/internal/{layout,operator,parts,routes}/*.go", "!$test"]
           allow:
             - $gostd
             - golang.org/x/sync
@@ -106,6 +106,7 @@ linters:
             - github.com/blockd/blockd/network
             - github.com/blockd/blockd/client
             - github.com/blockd/blockd/shuffle/internal/layout
+            - github.com/blockd/blockd/shuffle/internal/operator
             - github.com/blockd/blockd/shuffle/internal/parts
             - github.com/blockd/blockd/shuffle/internal/routes
         registry:

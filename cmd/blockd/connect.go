@@ -13,10 +13,19 @@ import (
 	"github.com/blockd/blockd/shuffle"
 )
 
-// connection holds the flags of every command that talks to a service.
+// connection holds the flags of the commands that act for an application.
 type connection struct {
+	App string `default:"default" placeholder:"ID" help:"Application id (${default})."`
+	endpoint
+}
+
+func (c *connection) withClient(ctx context.Context, work func(context.Context, *shuffle.Client) error) error {
+	return c.withClientOf(ctx, c.App, work)
+}
+
+// endpoint holds the flags of every command that talks to a service.
+type endpoint struct {
 	Server   address       `placeholder:"ADDR" help:"Address of the service (127.0.0.1:7337, or the port in --spark-conf)."`
-	App      string        `default:"default" placeholder:"ID" help:"Application id (${default})."`
 	RetryFor time.Duration `default:"15s" placeholder:"DURATION" help:"How long to keep trying after a connection breaks (${default})."`
 
 	Security settings.ClientSecurity `embed:"" group:"Security"`
@@ -24,8 +33,8 @@ type connection struct {
 	registries int // how many are dialled first, in place of Server
 }
 
-// withClient lends work a client for the flags. Server has its default only from then on.
-func (c *connection) withClient(ctx context.Context, work func(context.Context, *shuffle.Client) error) error {
+// withClientOf lends work a client for the flags. Server has its default only from then on.
+func (c *endpoint) withClientOf(ctx context.Context, app string, work func(context.Context, *shuffle.Client) error) error {
 	transport, err := c.resolve()
 	if err != nil {
 		return settingsError(err)
@@ -33,7 +42,7 @@ func (c *connection) withClient(ctx context.Context, work func(context.Context, 
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	transport.Dial = c.dialOrGiveUp(giveUp)
-	config := shuffle.Config{App: c.App, RetryFor: c.RetryFor, Transport: transport}
+	config := shuffle.Config{App: app, RetryFor: c.RetryFor, Transport: transport}
 	if c.RetryFor == 0 {
 		config.RetryFor = -1
 	}
@@ -43,7 +52,7 @@ func (c *connection) withClient(ctx context.Context, work func(context.Context, 
 }
 
 // resolve also fills in Server.
-func (c *connection) resolve() (client.Config, error) {
+func (c *endpoint) resolve() (client.Config, error) {
 	spark, err := c.Security.Spark()
 	if err != nil {
 		return client.Config{}, err
@@ -54,7 +63,7 @@ func (c *connection) resolve() (client.Config, error) {
 }
 
 // dialOrGiveUp spares a person who mistyped the address the wait for a restart.
-func (c *connection) dialOrGiveUp(giveUp context.CancelCauseFunc) func(context.Context, string) (net.Conn, error) {
+func (c *endpoint) dialOrGiveUp(giveUp context.CancelCauseFunc) func(context.Context, string) (net.Conn, error) {
 	flag, tries := "--server", int64(1)
 	if c.registries > 0 {
 		flag, tries = "--registry", int64(c.registries)
