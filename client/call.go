@@ -16,14 +16,16 @@ func roundTrip(ctx context.Context, conn *network.Conn, request []byte) ([]byte,
 
 // result carries a reply from the connection's reader to the caller.
 type result struct {
-	done chan struct{}
-	body []byte
-	err  error
+	done   chan struct{}
+	body   []byte
+	chunks int32 // of merged meta
+	err    error
 }
 
 func newResult() *result { return &result{done: make(chan struct{})} }
 
 func (r *result) set(reply network.Reply) {
+	r.chunks = reply.MergedChunks
 	if r.err = reply.Err; r.err == nil {
 		r.body, r.err = reply.Body.Bytes()
 	}

@@ -25,10 +25,11 @@ func (s shouter) RPC(id int64, body *network.Payload) error {
 	return s.conn.Respond(id, bytes.ToUpper(text))
 }
 
-func (shouter) ChunkFetch(protocol.ChunkID) error            { return errors.ErrUnsupported }
-func (shouter) Stream(string) error                          { return errors.ErrUnsupported }
-func (shouter) Upload(int64, []byte, *network.Payload) error { return errors.ErrUnsupported }
-func (shouter) OneWay(*network.Payload) error                { return errors.ErrUnsupported }
+func (shouter) ChunkFetch(protocol.ChunkID) error                { return errors.ErrUnsupported }
+func (shouter) Stream(string) error                              { return errors.ErrUnsupported }
+func (shouter) Upload(int64, []byte, *network.Payload) error     { return errors.ErrUnsupported }
+func (shouter) MergedMeta(protocol.MergedBlockMetaRequest) error { return errors.ErrUnsupported }
+func (shouter) OneWay(*network.Payload) error                    { return errors.ErrUnsupported }
 
 func Example() {
 	left, right := net.Pipe()

@@ -28,7 +28,7 @@ func conversation(body []byte) []byte {
 		wiretest.Frame(protocol.StreamResponse{Name: "a", BodySize: size}, body),
 		wiretest.Frame(protocol.RPCRequest{ID: 4, BodySize: size}, body),
 		wiretest.Frame(protocol.ChunkFetchSuccess{Chunk: protocol.ChunkID{Stream: 7, Index: 1}, BodySize: size}, body),
-		wiretest.Frame(protocol.MergedBlockMetaSuccess{ID: 1, BodySize: size}, body),
+		wiretest.Frame(protocol.MergedBlockMetaSuccess{ID: 2, BodySize: size}, body),
 		wiretest.Frame(protocol.MergedBlockMetaRequest{ID: 5}, nil),
 		wiretest.Frame(protocol.ChunkFetchFailure{Chunk: protocol.ChunkID{Stream: 7}, Error: "x"}, nil),
 		wiretest.Frame(protocol.OneWayMessage{BodySize: size}, body),
@@ -44,7 +44,7 @@ func expectConversation(t *testing.T, read reading, size int, seen []byte, piece
 	body := fmt.Sprintf(" %d %s", size, seen)
 	want := []string{
 		"upload" + body, "meta kept", "fetch 1_2", "reply" + body, "rpc 4" + body, "reply" + body,
-		"refusal x", "one-way" + body, "refusal y", "reply" + body, "stream last",
+		"reply" + body, "merged meta 5", "refusal x", "one-way" + body, "refusal y", "reply" + body, "stream last",
 	}
 	first := len(pieces[0])
 	got, err := play(t, read, pieces...)

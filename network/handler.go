@@ -21,17 +21,26 @@ type Handler interface {
 	Upload(id int64, meta []byte, body *Payload) error
 	// OneWay is not answered.
 	OneWay(body *Payload) error
+	// MergedMeta is answered by [Conn.RespondWithMergedMeta] or [Conn.Refuse].
+	MergedMeta(request protocol.MergedBlockMetaRequest) error
 }
 
-var (
-	errNoHandler = errors.New("this end takes no requests")
-	errNoMerging = errors.New("push-based shuffle is not supported")
-)
+var errNoHandler = errors.New("this end takes no requests")
 
 // Respond queues the reply to an RPC or upload. It copies body.
 func (c *Conn) Respond(id int64, body []byte) error {
 	var scratch headScratch
-	head := protocol.RPCResponse{ID: id, BodySize: int64(len(body))}.Append(scratch[:0])
+	return c.queueReply(protocol.RPCResponse{ID: id, BodySize: int64(len(body))}.Append(scratch[:0]), body)
+}
+
+// RespondWithMergedMeta queues the bitmaps of a merged partition's chunks. It copies them.
+func (c *Conn) RespondWithMergedMeta(id int64, chunks int32, bitmaps []byte) error {
+	var scratch headScratch
+	head := protocol.MergedBlockMetaSuccess{ID: id, NumChunks: chunks, BodySize: int64(len(bitmaps))}
+	return c.queueReply(head.Append(scratch[:0]), bitmaps)
+}
+
+func (c *Conn) queueReply(head, body []byte) error {
 	alone := c.unanswered.Add(-1) == 0 && !c.backlog.Load()
 	return c.out.enqueue(c.ctx, head, body, alone, nil)
 }
@@ -53,7 +62,7 @@ func (c *Conn) RespondWithStream(id int64, meta []byte, body Body) error {
 	return err
 }
 
-// Refuse queues the failure of an RPC or upload.
+// Refuse queues the failure of an RPC, an upload or a request for merged meta.
 func (c *Conn) Refuse(id int64, cause error) error {
 	c.unanswered.Add(-1)
 	return c.queueFailure(protocol.RPCFailure{ID: id, Error: shorten(cause.Error())})
@@ -79,5 +88,9 @@ func (r refuser) Stream(name string) error {
 func (r refuser) RPC(id int64, _ *Payload) error { return r.conn.Refuse(id, errNoHandler) }
 
 func (r refuser) Upload(id int64, _ []byte, _ *Payload) error { return r.RPC(id, nil) }
+
+func (r refuser) MergedMeta(request protocol.MergedBlockMetaRequest) error {
+	return r.RPC(request.ID, nil)
+}
 
 func (refuser) OneWay(*Payload) error { return nil }

@@ -136,7 +136,7 @@ func (c *Conn) dispatchRequest(kind protocol.Type, head []byte, handler Handler)
 		var m protocol.MergedBlockMetaRequest
 		if err = m.Parse(head); err == nil {
 			c.unanswered.Add(1)
-			err = c.Refuse(m.ID, errNoMerging)
+			err = handler.MergedMeta(m)
 		}
 	}
 	return err
@@ -178,7 +178,7 @@ func (c *Conn) dispatchReply(kind protocol.Type, head []byte) (err error) {
 	case protocol.TypeMergedBlockMetaSuccess:
 		var m protocol.MergedBlockMetaSuccess
 		if err = m.Parse(head); err == nil {
-			c.deliver(nil, Reply{Body: c.intercept(m.BodySize)}) // a Conn never asks for one
+			c.deliver(c.pending.claimRPC(m.ID), Reply{ID: m.ID, MergedChunks: m.NumChunks, Body: c.intercept(m.BodySize)})
 		}
 	}
 	return err

@@ -15,11 +15,13 @@ import (
 type Reply struct {
 	// Chunk is set for the replies of [Conn.FetchChunks].
 	Chunk protocol.ChunkID
-	// ID is set for those of [Conn.Call] and [Conn.Upload].
+	// ID is set for those of [Conn.Call], [Conn.Upload] and [Conn.RequestMergedMeta].
 	ID int64
 	// Meta is set if the peer answered by [Conn.RespondWithStream].
 	Meta []byte
-	Body *Payload
+	// MergedChunks is how many bitmaps the body of merged meta holds.
+	MergedChunks int32
+	Body         *Payload
 	// Err is a *[RemoteError], a *[ClosedError], a *[BodyError] or the cause of
 	// the request's context.
 	Err error
@@ -41,6 +43,15 @@ func (c *Conn) Call(ctx context.Context, body []byte, consumer Consumer) error {
 	var scratch headScratch
 	head := protocol.RPCRequest{ID: id, BodySize: int64(len(body))}.Append(scratch[:0])
 	return c.out.enqueue(ctx, head, body, c.pending.empty(), func() error { return c.pending.addRPC(ctx, id, consumer) })
+}
+
+// RequestMergedMeta asks which maps are in each chunk of a merged partition. The
+// connection chooses the request's ID.
+func (c *Conn) RequestMergedMeta(ctx context.Context, request protocol.MergedBlockMetaRequest, consumer Consumer) error {
+	request.ID = c.lastRPC.Add(1)
+	return c.out.enqueue(ctx, request.Append(nil), nil, c.pending.empty(), func() error {
+		return c.pending.addRPC(ctx, request.ID, consumer)
+	})
 }
 
 // Notify sends a one-way message. It copies body, and returns once it is queued.

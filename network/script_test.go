@@ -65,6 +65,10 @@ func (s *transcript) ChunkFetch(chunk protocol.ChunkID) error {
 func (s *transcript) Stream(name string) error           { return s.note("stream "+name, nil) }
 func (s *transcript) OneWay(body *network.Payload) error { return s.note("one-way", body) }
 
+func (s *transcript) MergedMeta(request protocol.MergedBlockMetaRequest) error {
+	return s.note(fmt.Sprint("merged meta ", request.ID), nil)
+}
+
 func (s *transcript) RPC(id int64, body *network.Payload) error {
 	return s.note(fmt.Sprint("rpc ", id), body)
 }
@@ -83,14 +87,15 @@ func (s *transcript) consume(reply network.Reply) {
 	}
 }
 
-// play runs a connection over pieces. It awaits call 1, chunks 0 and 1 of
-// stream 7, and the streams "a" and "b".
+// play runs a connection over pieces. It awaits call 1, merged meta 2, chunks 0
+// and 1 of stream 7, and the streams "a" and "b".
 func play(t *testing.T, read reading, pieces ...[]byte) ([]string, error) {
 	t.Helper()
 	memory, s := new(meter), &transcript{read: read}
 	conn := network.NewConn(&script{pieces: pieces}, network.Config{MaxRequestSize: large, MaxReplySize: large, Meter: memory})
 	wiretest.Must(t, errors.Join(
 		conn.Call(t.Context(), nil, s.consume),
+		conn.RequestMergedMeta(t.Context(), protocol.MergedBlockMetaRequest{}, s.consume),
 		conn.FetchChunks(t.Context(), protocol.ChunkID{Stream: 7}, 2, s.consume),
 		conn.RequestStream(t.Context(), "a", s.consume),
 		conn.RequestStream(t.Context(), "b", s.consume),

@@ -62,6 +62,7 @@ func (e *echo) RPC(id int64, body *network.Payload) error {
 }
 
 func (e *echo) Upload(id int64, _ []byte, body *network.Payload) error { return e.RPC(id, body) }
+func (*echo) MergedMeta(protocol.MergedBlockMetaRequest) error         { return nil }
 func (*echo) OneWay(*network.Payload) error                            { return nil }
 
 func (e *echo) ChunkFetch(chunk protocol.ChunkID) error {

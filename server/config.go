@@ -12,6 +12,7 @@ import (
 	"github.com/blockd/blockd/network"
 	"github.com/blockd/blockd/network/auth"
 	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol"
 )
 
 // Handlers answer requests. An error becomes a failure reply, and the
@@ -34,6 +35,9 @@ type Handlers struct {
 	Stream func(ctx context.Context, peer *Peer, name string) (network.Body, error)
 	// Upload reads a body as it arrives. What it leaves unread is skipped.
 	Upload func(ctx context.Context, peer *Peer, meta []byte, body *network.Payload) ([]byte, error)
+	// MergedMeta tells which maps are in each chunk of a merged partition. It runs
+	// as RPC does. The request has no Body.
+	MergedMeta func(ctx context.Context, request *Request, partition protocol.MergedBlockMetaRequest) (chunks int32, bitmaps []byte, err error)
 	// Events hears what happens to each connection or lane. It must not block.
 	Events func(call.Event)
 }

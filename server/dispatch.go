@@ -82,18 +82,25 @@ func (d dispatcher) RPC(id int64, body *network.Payload) error {
 	if err != nil {
 		return err
 	}
+	d.offReader(request, func() {
+		reply, err := handler(d.conn.Context(), request)
+		d.answer(id, reply, err)
+	})
+	return nil
+}
+
+// offReader works on a request on a goroutine of its own, and releases it.
+func (d dispatcher) offReader(request *Request, work func()) {
 	if !d.beginCall() {
 		request.release()
-		return nil
+		return
 	}
 	d.workers.Go(func() {
 		defer d.end()
 		defer request.release()
 		defer d.containPanic()
-		reply, err := handler(d.conn.Context(), request)
-		d.answer(id, reply, err)
+		work()
 	})
-	return nil
 }
 
 func (d dispatcher) Upload(id int64, meta []byte, body *network.Payload) error {
@@ -131,16 +138,23 @@ func (d dispatcher) beginCall() bool {
 	return d.server.accepting.Err() == nil && d.begin()
 }
 
-// readRequest holds back reading until there is room for the body.
-func (d dispatcher) readRequest(body *network.Payload) (*Request, error) {
+// admit holds back reading until there is room for a request of this size.
+func (d dispatcher) admit(size int64) (*Request, error) {
 	ctx := d.conn.Context()
-	request := &Request{Peer: d.Peer, charged: body.Size() + goroutineCost}
+	request := &Request{Peer: d.Peer, charged: size + goroutineCost}
 	if err := d.calls.Acquire(ctx, request.charged); err != nil {
 		return nil, err
 	}
-	err := d.memory.Admit(ctx, request.charged)
-	if err != nil {
+	if err := d.memory.Admit(ctx, request.charged); err != nil {
 		d.calls.Release(request.charged)
+		return nil, err
+	}
+	return request, nil
+}
+
+func (d dispatcher) readRequest(body *network.Payload) (*Request, error) {
+	request, err := d.admit(body.Size())
+	if err != nil {
 		return nil, err
 	}
 	if request.Body, err = body.Bytes(); err != nil {
