@@ -17,7 +17,7 @@ type tables struct {
 	helpers *sync.WaitGroup
 
 	mu      sync.Mutex
-	fetches map[protocol.ChunkID]*request
+	fetches fetchTable
 	rpcs    map[int64]*request
 	// Stream replies are matched by position, so a cancelled stream keeps its
 	// place until its reply comes.
@@ -44,16 +44,13 @@ func (t *tables) addFetches(ctx context.Context, first protocol.ChunkID, count i
 		return err
 	}
 	for chunk := range chunkRun(first, count) {
-		if t.fetches[chunk] != nil {
+		if t.fetches.get(chunk) != nil {
 			return fmt.Errorf("chunk %d of stream %d is already being fetched", chunk.Index, chunk.Stream)
 		}
 	}
-	if t.fetches == nil {
-		t.fetches = map[protocol.ChunkID]*request{}
-	}
 	r := &request{consumer: consumer, entries: int(count)}
 	for chunk := range chunkRun(first, count) {
-		t.fetches[chunk] = r
+		t.fetches.add(chunk, r)
 	}
 	t.watch(ctx, r, func(cause error) {
 		for chunk := range chunkRun(first, count) {
@@ -109,7 +106,7 @@ func (t *tables) admit(entries int) error {
 	return nil
 }
 
-func (t *tables) count() int { return len(t.fetches) + len(t.rpcs) + len(t.streams) }
+func (t *tables) count() int { return t.fetches.count + len(t.rpcs) + len(t.streams) }
 
 func (t *tables) empty() bool {
 	t.mu.Lock()
@@ -145,20 +142,17 @@ func (t *tables) settle(r *request) Consumer {
 func (t *tables) claimFetch(chunk protocol.ChunkID) Consumer {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r := t.fetches[chunk]
-	delete(t.fetches, chunk)
-	return t.settle(r)
+	return t.settle(t.fetches.remove(chunk))
 }
 
 // claimFetchOf leaves alone a later request for the same chunk.
 func (t *tables) claimFetchOf(r *request, chunk protocol.ChunkID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.fetches[chunk] != r {
+	if t.fetches.get(chunk) != r {
 		return false
 	}
-	delete(t.fetches, chunk)
-	t.settle(r)
+	t.settle(t.fetches.remove(chunk))
 	return true
 }
 
@@ -197,7 +191,7 @@ func (t *tables) close(cause error) {
 	var failures []failure
 	t.mu.Lock()
 	t.closed = cause
-	for chunk, r := range t.fetches {
+	for chunk, r := range t.fetches.all() {
 		failures = append(failures, failure{t.settle(r), Reply{Chunk: chunk, Err: cause}})
 	}
 	for id, r := range t.rpcs {
@@ -206,7 +200,7 @@ func (t *tables) close(cause error) {
 	for _, stream := range t.streams {
 		failures = append(failures, failure{t.settle(stream.request), Reply{Err: cause}})
 	}
-	t.fetches, t.rpcs, t.streams = nil, nil, nil
+	t.fetches, t.rpcs, t.streams = fetchTable{}, nil, nil
 	t.mu.Unlock()
 
 	for _, f := range failures {
