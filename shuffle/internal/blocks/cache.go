@@ -91,10 +91,9 @@ func (c *Cache) evict(s *shard, key outputKey) {
 
 // reservation is the memory of an output that is being loaded.
 type reservation struct {
-	cache      *Cache
-	key        outputKey
-	taken      int64
-	forOffsets int64 // the part of that
+	cache *Cache
+	key   outputKey
+	taken int64
 }
 
 // take reserves memory for an output, and reports whether its offsets fit too.
@@ -105,7 +104,7 @@ func (r *reservation) take(output, offsets int64) bool {
 	offsets += offsets / 8 // what the allocator may round up
 	for _, lastChance := range []bool{false, true} {
 		if offsets <= c.limit/4 && c.takeBelow(output+offsets, c.limit-c.limit/8) {
-			r.taken, r.forOffsets = output+offsets, offsets
+			r.taken = output + offsets
 			return true
 		}
 		if !lastChance {
@@ -116,12 +115,6 @@ func (r *reservation) take(output, offsets int64) bool {
 		r.taken = output
 	}
 	return false
-}
-
-// shrink gives back what the offsets turned out not to need.
-func (r *reservation) shrink(offsets int64) {
-	r.cache.used.Add(offsets - r.forOffsets)
-	r.taken, r.forOffsets = r.taken+offsets-r.forOffsets, offsets
 }
 
 func (c *Cache) takeBelow(size, ceiling int64) bool {
@@ -156,7 +149,7 @@ func (c *Cache) sweep() {
 		for key, o := range s.outputs {
 			age := o.dataChecked.Age()
 			// One without offsets is loaded afresh, now that they may fit.
-			if age > forgotten || (crowded && age > stale) || (!crowded && o.offsets == nil) {
+			if age > forgotten || (crowded && age > stale) || (!crowded && !o.offsets.Kept()) {
 				c.evict(s, key)
 			}
 		}

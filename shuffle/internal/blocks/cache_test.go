@@ -31,7 +31,7 @@ func (f *fixture) cycle() (hits, withOffsets int) {
 		f.want(mapID, 1, fmt.Sprint(mapID))
 		if before != nil && before == f.cached(mapID) {
 			hits++
-			if before.offsets != nil {
+			if before.offsets.Kept() {
 				withOffsets++
 			}
 		}
@@ -53,7 +53,7 @@ func (f *fixture) age(by time.Duration) {
 func TestCycleLargerThanTheCacheKeepsItsHits(t *testing.T) {
 	f := overfull(t)
 	for range 3 {
-		// Twelve indexes of 8 KB fit beside the eighth that is kept for outputs without.
+		// A few dozen indexes fit beside the eighth that is kept for outputs without.
 		if hits, withOffsets := f.cycle(); withOffsets < 10 || hits <= withOffsets || hits == manyMaps {
 			t.Errorf("%d of %d were hits, %d of them with offsets", hits, manyMaps, withOffsets)
 		}

@@ -62,9 +62,8 @@ func (c *Cache) fill(caller disk.Caller, e *executors.Executor, key outputKey) (
 		c.used.Add(-memory.taken)
 		return o, err
 	}
-	if o.offsets != nil {
+	if o.offsets.Kept() {
 		o.index.Rest(caller)
-		memory.shrink(o.offsets.Trim())
 	}
 	o.cost = memory.taken
 	c.put(key, o)

@@ -19,7 +19,7 @@ func atEachSize(t *testing.T, test func(t *testing.T, f *fixture)) {
 				f := newFixture(t, memory, descriptors)
 				f.write(1, "aa", "bbbb")
 				f.want(1, 1, "bbbb")
-				if o := f.cached(1); (o == nil) != (kept == "nothing") || o != nil && (o.offsets == nil) != (kept == "no offsets") {
+				if o := f.cached(1); (o == nil) != (kept == "nothing") || o != nil && o.offsets.Kept() == (kept == "no offsets") {
 					t.Fatalf("the cache keeps %+v", o)
 				}
 				test(t, f)
@@ -31,8 +31,8 @@ func atEachSize(t *testing.T, test func(t *testing.T, f *fixture)) {
 func TestReplacedOutputIsLoadedAgain(t *testing.T) {
 	atEachSize(t, func(t *testing.T, f *fixture) {
 		used := f.Used()
-		for _, partitions := range [][2]string{{"cc", "dddd"}, {"eeee", "ff"}, {"g", ""}} {
-			f.write(2, "x", "y")
+		for _, partitions := range [][2]string{{"cc", "dddd"}, {"eeee", "ff"}, {"gggg", ""}} {
+			f.write(2, "xxx", "y")
 			f.want(2, 1, "y") // which may close the descriptors of map 1
 			f.write(1, partitions[0], partitions[1])
 			f.want(1, 0, partitions[0])

@@ -84,10 +84,10 @@ func (f *fixture) cached(mapID int64) *output {
 	return f.get(outputKey{executor: f.executor.Serial, mapID: mapID})
 }
 
-// write commits a map of 1000 partitions, all empty but the first two.
+// write commits a map of 4000 partitions, all empty but the first two.
 func (f *fixture) write(mapID int64, first, second string) {
 	f.tb.Helper()
-	partitions := make([][]byte, 1000)
+	partitions := make([][]byte, 4000)
 	partitions[0], partitions[1] = []byte(first), []byte(second)
 	f.must(f.files.WriteMap(0, mapID, partitions...))
 }

@@ -24,8 +24,8 @@ const (
 // output is one version of a map's output: an index and a data file that agree.
 type output struct {
 	data, index *disk.File // data is nil if the output is empty and has no file
-	// offsets is nil if the cache had no room, and then the index is read for each block.
-	offsets    *layout.Offsets
+	// offsets are not kept if the cache had no room, and then the index is read for each block.
+	offsets    layout.Offsets
 	partitions int64
 	cost       int64
 	settledAt  clock.Instant
@@ -93,8 +93,6 @@ func (o *output) check(caller disk.Caller, since clock.Instant) error {
 	if o.dataChecked.Load() >= since {
 		return nil
 	}
-	// Later than since, so this check also answers requests that have queued meanwhile.
-	now := clock.Read()
 	if err := o.data.Check(caller); err != nil {
 		return err
 	}
@@ -102,9 +100,9 @@ func (o *output) check(caller disk.Caller, since clock.Instant) error {
 		if err := o.index.CheckPath(caller); err != nil {
 			return err
 		}
-		o.indexChecked.Store(now)
+		o.indexChecked.Store(since)
 	}
-	o.dataChecked.Store(now)
+	o.dataChecked.Store(since)
 	return nil
 }
 
@@ -117,8 +115,8 @@ func (o *output) span(caller disk.Caller, start, end int64) (Range, error) {
 		return Range{}, fmt.Errorf("the reduce id is out of range: the map has %d partitions", o.partitions)
 	case o.data == nil:
 		return Range{}, nil
-	case o.offsets != nil:
-		from, to := o.offsets.Between(start, end)
+	case o.offsets.Kept():
+		from, to := o.offsets.At(start), o.offsets.At(end)
 		return Range{File: o.data, Offset: from, Size: to - from}, nil
 	}
 	index := disk.Bound{File: o.index, Caller: caller}

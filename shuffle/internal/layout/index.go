@@ -12,9 +12,9 @@ import (
 const EntrySize = 8
 
 // ScanIndex checks a whole index of size bytes in constant memory, and returns
-// its last offset, which must be the data file's size. If offsets is not nil it
-// is filled.
-func ScanIndex(index io.ReaderAt, size int64, offsets *Offsets) (last int64, err error) {
+// its last offset, which must be the data file's size. It fills offsets, if
+// they are kept.
+func ScanIndex(index io.ReaderAt, size int64, offsets Offsets) (last int64, err error) {
 	if size < EntrySize || size%EntrySize != 0 {
 		return 0, fmt.Errorf("the index is damaged: %d bytes are not a list of offsets", size)
 	}
@@ -33,8 +33,8 @@ func ScanIndex(index io.ReaderAt, size int64, offsets *Offsets) (last int64, err
 			if offset < last {
 				return 0, fmt.Errorf("the index is damaged: offset %d follows %d", offset, last)
 			}
-			if last = offset; offsets != nil {
-				offsets.add(offset)
+			if last = offset; offsets.Kept() {
+				offsets.set(at/EntrySize, offset)
 			}
 		}
 	}

@@ -20,7 +20,11 @@ func checkScan(t rapid.TB, index []byte) {
 		t.Fatal(err)
 	}
 	sound := len(want) > 0 && len(index)%layout.EntrySize == 0 && want[0] == 0 && slices.IsSorted(want)
-	for _, offsets := range []*layout.Offsets{nil, {}} {
+	dataSize := int64(0)
+	if len(want) > 0 {
+		dataSize = max(0, want[len(want)-1])
+	}
+	for _, offsets := range []layout.Offsets{{}, layout.NewOffsets(int64(len(index)), dataSize)} {
 		last, err := layout.ScanIndex(bytes.NewReader(index), int64(len(index)), offsets)
 		if (err == nil) != sound {
 			t.Fatalf("sound is %t, but the scan says %v", sound, err)
@@ -28,22 +32,9 @@ func checkScan(t rapid.TB, index []byte) {
 		if sound && last != want[len(want)-1] {
 			t.Fatalf("the scan ends at %d", last)
 		}
-		if sound && offsets != nil {
-			checkOffsets(t, offsets, want)
-		}
-	}
-}
-
-func checkOffsets(t rapid.TB, offsets *layout.Offsets, want []int64) {
-	// The allocator rounds up, and a slice that grew has room to spare.
-	bound := layout.OffsetsFootprint(int64(len(want))*layout.EntrySize, want[len(want)-1])
-	if kept := offsets.Trim(); kept > 2*bound {
-		t.Fatalf("%d bytes are kept, against a bound of %d", kept, bound)
-	}
-	for start := range want {
-		for _, end := range []int{start, min(start+1, len(want)-1), len(want) - 1} {
-			if from, to := offsets.Between(int64(start), int64(end)); from != want[start] || to != want[end] {
-				t.Fatalf("between %d and %d: got %d and %d, want %d and %d", start, end, from, to, want[start], want[end])
+		for i := 0; sound && offsets.Kept() && i < len(want); i++ {
+			if got := offsets.At(int64(i)); got != want[i] {
+				t.Fatalf("offset %d is %d, want %d", i, got, want[i])
 			}
 		}
 	}
@@ -76,7 +67,7 @@ func TestScanCarriesOverBetweenReads(t *testing.T) {
 
 func TestShortReadsFail(t *testing.T) {
 	index := bytes.NewReader(sparkfiles.Index(0, 5))
-	if last, err := layout.ScanIndex(index, 24, nil); err == nil {
+	if last, err := layout.ScanIndex(index, 24, layout.Offsets{}); err == nil {
 		t.Errorf("a scan past the end gave %d", last)
 	}
 	if entry, err := layout.ReadEntry(index, 2); err == nil {

@@ -1,89 +1,46 @@
 package layout
 
-import (
-	"encoding/binary"
-	"math/bits"
-	"slices"
-	"unsafe"
-)
+import "math/bits"
 
-// markEvery bounds the work of one look-up.
-const markEvery = 16
+const wordBits = 64
 
-// Offsets is an index in about a third of its size. It keeps each
-// partition's size as a varint, and now and then a full offset to start from.
-// The zero value is empty.
+// Offsets is an index in a quarter to a half of its size: each offset takes only as
+// many bits as the data's size does. So a look-up touches one cache line, seldom two.
 type Offsets struct {
-	marks []mark
-	sizes []byte
-	count int64
-	last  int64
+	words []uint64
+	width int64 // of an offset, in bits
 }
 
-type mark struct {
-	offset int64
-	at     int // where the sizes after it begin
-}
-
-// OffsetsFootprint is the most that the offsets of a sound index can take.
+// OffsetsFootprint is the memory that [NewOffsets] takes.
 func OffsetsFootprint(indexSize, dataSize int64) int64 {
-	count := indexSize/EntrySize + 1
-	return sizesBound(count, dataSize) + (count/markEvery+1)*int64(unsafe.Sizeof(mark{}))
+	// The spare word lets every offset be read from two.
+	return 8 * (indexSize/EntrySize*widthOf(dataSize)/wordBits + 2)
 }
 
-// sizesBound holds because equal sizes take the most bytes, but for rounding.
-func sizesBound(count, dataSize int64) int64 {
-	return count * int64(bits.Len64(uint64(dataSize/count))/7+2)
+func widthOf(dataSize int64) int64 { return int64(bits.Len64(uint64(dataSize))) }
+
+// NewOffsets has room for an index. What it holds is right only if the index
+// ends at dataSize.
+func NewOffsets(indexSize, dataSize int64) Offsets {
+	return Offsets{words: make([]uint64, OffsetsFootprint(indexSize, dataSize)/8), width: widthOf(dataSize)}
 }
 
-// NewOffsets has room for a sound index, and for no more.
-func NewOffsets(indexSize, dataSize int64) *Offsets {
-	count := indexSize/EntrySize + 1
-	return &Offsets{marks: make([]mark, 0, count/markEvery+1), sizes: make([]byte, 0, sizesBound(count, dataSize))}
+// Kept is false for the zero value.
+func (o Offsets) Kept() bool { return o.words != nil }
+
+func (o Offsets) set(position, offset int64) {
+	word, shift := o.place(position)
+	o.words[word] |= uint64(offset) << shift
+	o.words[word+1] |= uint64(offset) >> (wordBits - shift)
 }
 
-// add takes offsets in order.
-func (o *Offsets) add(offset int64) {
-	if o.count > 0 {
-		o.sizes = binary.AppendUvarint(o.sizes, uint64(offset-o.last))
-	}
-	if o.count%markEvery == 0 {
-		o.marks = append(o.marks, mark{offset, len(o.sizes)})
-	}
-	o.count, o.last = o.count+1, offset
+// At returns the offset at a position of the index.
+func (o Offsets) At(position int64) int64 {
+	word, shift := o.place(position)
+	return int64((o.words[word]>>shift | o.words[word+1]<<(wordBits-shift)) & (1<<o.width - 1))
 }
 
-// Trim gives up the room that was not needed, and returns the memory that is kept.
-func (o *Offsets) Trim() int64 {
-	o.sizes = slices.Clone(o.sizes)
-	return int64(cap(o.sizes) + cap(o.marks)*int(unsafe.Sizeof(mark{})))
-}
-
-// Between returns the offsets at two positions, the second no less than the first.
-func (o *Offsets) Between(start, end int64) (from, to int64) {
-	from, rest := o.seek(start)
-	if end-start > 1 {
-		to, _ = o.seek(end)
-		return from, to
-	}
-	to, _ = advance(from, rest, end-start)
-	return from, to
-}
-
-func (o *Offsets) seek(position int64) (int64, []byte) {
-	m := o.marks[position/markEvery]
-	return advance(m.offset, o.sizes[m.at:], position%markEvery)
-}
-
-func advance(offset int64, sizes []byte, partitions int64) (int64, []byte) {
-	at, shift := 0, int64(0)
-	for ; partitions > 0; at++ {
-		// Without branches, which sizes of mixed lengths would mispredict.
-		b := int64(sizes[at])
-		offset += b & 0x7f << (shift & 63)
-		more := b >> 7
-		shift = (shift + 7) & -more
-		partitions += more - 1
-	}
-	return offset, sizes[at:]
+func (o Offsets) place(position int64) (word, shift uint64) {
+	bit := uint64(position * o.width)
+	return bit / wordBits, bit % wordBits
 }
