@@ -12,6 +12,7 @@ import (
 	"github.com/blockd/blockd/client"
 	"github.com/blockd/blockd/internal/testkit/testnode"
 	"github.com/blockd/blockd/internal/testkit/wiretest"
+	"github.com/blockd/blockd/protocol/nodepb"
 	"github.com/blockd/blockd/shuffle"
 	"github.com/blockd/blockd/shuffle/node"
 )
@@ -114,8 +115,8 @@ func TestLeavingEarlyFreesBothEnds(t *testing.T) {
 			t.Errorf("a block that outlived its loop gave %d bytes", len(late))
 		}
 		wiretest.Eventually(t, "the node lets go", func() bool {
-			stats := n.Stats()
-			return stats.Connections == 0 && stats.ConnectionMemory == 0
+			status := n.Status()
+			return status.Connections == 0 && status.Budget(nodepb.ConnectionMemory).Used == 0
 		})
 		e.Want(ids[9], contents[9])
 	})

@@ -25,6 +25,8 @@ type serveCommand struct {
 	DataDir     string        `placeholder:"DIR" help:"Where registrations and uploads are kept (blockd in the user's state directory)."`
 	ExpireAfter time.Duration `placeholder:"DURATION" help:"Delete the shuffle files of applications with no connection, request or new file for this long (off)."`
 
+	Monitoring monitoring `embed:"" group:"Monitoring"`
+
 	Security settings.ServerSecurity `embed:"" group:"Security"`
 
 	Memory             byteSize      `group:"Limits" default:"256m" placeholder:"SIZE" help:"Memory for caches, streams and buffers (${default})."`
@@ -78,14 +80,27 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return errors.Join(err, n.Close())
 	}
 
+	page, err := c.Monitoring.start(n, log)
+	if err != nil {
+		for _, listener := range listeners {
+			_ = listener.Close()
+		}
+		return errors.Join(err, n.Close())
+	}
+	// It outlasts the node, so that a slow stop can be watched.
+	defer page.Close()
+
 	serving, ctx := errgroup.WithContext(ctx)
 	for _, listener := range listeners {
 		log.Info("listening", "addr", listener.Addr().String())
 		serving.Go(func() error { return n.Serve(listener) })
 	}
 	log.Info("serving", "version", version(), "dirs", config.Dirs, "data_dir", config.DataDir,
-		"executors", n.Stats().Executors)
+		"executors", n.Status().Executors)
 	daemon.Log(log)
+	if page != nil {
+		log.Info("status page", "url", page.URL())
+	}
 	<-ctx.Done()
 
 	log.Info("stopping")
@@ -112,6 +127,7 @@ func (c *serveCommand) resolve(log *slog.Logger) (settings.Daemon, error) {
 		FreeReserve:        int64(c.FreeReserve),
 		AbandonAfter:       c.AbandonAfter,
 		Advertise:          string(c.Advertise),
+		OtherDescriptors:   c.Monitoring.descriptors(),
 		Version:            version(),
 		Logger:             log,
 	}
@@ -148,7 +164,7 @@ func listen(addrs []*net.TCPAddr) (listeners []net.Listener, _ error) {
 func (c *serveCommand) stop(n *node.Node, log *slog.Logger) error {
 	const grace = 2 * time.Second
 	watchdog := time.AfterFunc(c.StopTimeout+grace, func() {
-		log.Error("exiting while a disk still hangs", "dirs", n.Stats().UnhealthyDirs)
+		log.Error("exiting while a disk still hangs", "dirs", n.Status().DiskProblems())
 		os.Exit(exitFailure)
 	})
 	defer watchdog.Stop()
@@ -160,7 +176,7 @@ func (c *serveCommand) stop(n *node.Node, log *slog.Logger) error {
 		log.Warn("closed connections that still had replies in flight")
 		err = nil
 	}
-	stats := n.Stats()
+	stats := n.Status()
 	log.Info("stopped", "sendfile_bytes", stats.SendfileBytes, "copied_bytes", stats.CopiedBytes)
 	return err
 }

@@ -54,6 +54,8 @@ type Status struct {
 	OtherAppCount int64    `protobuf:"varint,20,opt,name=other_app_count,json=otherAppCount,proto3" json:"other_app_count,omitempty"`
 	Removal       *Removal `protobuf:"bytes,21,opt,name=removal,proto3" json:"removal,omitempty"`
 	Merging       *Merging `protobuf:"bytes,22,opt,name=merging,proto3" json:"merging,omitempty"`
+	// It accepts connections: it has a listener, and has not begun to stop.
+	Serving       bool `protobuf:"varint,23,opt,name=serving,proto3" json:"serving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +242,13 @@ func (x *Status) GetMerging() *Merging {
 		return x.Merging
 	}
 	return nil
+}
+
+func (x *Status) GetServing() bool {
+	if x != nil {
+		return x.Serving
+	}
+	return false
 }
 
 type Traffic struct {
@@ -513,11 +522,13 @@ func (x *Budget) GetLimit() int64 {
 
 // Pool is a bounded set of workers, and its queue.
 type Pool struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Running       int64                  `protobuf:"varint,2,opt,name=running,proto3" json:"running,omitempty"`
-	Queued        int64                  `protobuf:"varint,3,opt,name=queued,proto3" json:"queued,omitempty"`
-	Workers       int64                  `protobuf:"varint,4,opt,name=workers,proto3" json:"workers,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Running int64                  `protobuf:"varint,2,opt,name=running,proto3" json:"running,omitempty"`
+	Queued  int64                  `protobuf:"varint,3,opt,name=queued,proto3" json:"queued,omitempty"`
+	Workers int64                  `protobuf:"varint,4,opt,name=workers,proto3" json:"workers,omitempty"`
+	// The path of the disk that it waits for, if any. Each disk's pool has the same name.
+	Disk          string `protobuf:"bytes,5,opt,name=disk,proto3" json:"disk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -580,15 +591,24 @@ func (x *Pool) GetWorkers() int64 {
 	return 0
 }
 
+func (x *Pool) GetDisk() string {
+	if x != nil {
+		return x.Disk
+	}
+	return ""
+}
+
 type Disk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// It is the data directory, not one of Spark's.
 	DataDir bool `protobuf:"varint,2,opt,name=data_dir,json=dataDir,proto3" json:"data_dir,omitempty"`
 	// Empty while it is healthy.
-	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
-	Free          int64  `protobuf:"varint,4,opt,name=free,proto3" json:"free,omitempty"`
-	Size          int64  `protobuf:"varint,5,opt,name=size,proto3" json:"size,omitempty"`
+	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	Free    int64  `protobuf:"varint,4,opt,name=free,proto3" json:"free,omitempty"`
+	Size    int64  `protobuf:"varint,5,opt,name=size,proto3" json:"size,omitempty"`
+	// Its problem lets nothing be read: it hangs, or is not there.
+	Down          bool `protobuf:"varint,6,opt,name=down,proto3" json:"down,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -656,6 +676,13 @@ func (x *Disk) GetSize() int64 {
 		return x.Size
 	}
 	return 0
+}
+
+func (x *Disk) GetDown() bool {
+	if x != nil {
+		return x.Down
+	}
+	return false
 }
 
 type App struct {
@@ -888,7 +915,7 @@ var File_status_proto protoreflect.FileDescriptor
 
 const file_status_proto_rawDesc = "" +
 	"\n" +
-	"\fstatus.proto\x12\x0eblockd.node.v1\"\xd6\b\n" +
+	"\fstatus.proto\x12\x0eblockd.node.v1\"\xf0\b\n" +
 	"\x06Status\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x18\n" +
 	"\astarted\x18\x02 \x01(\x03R\astarted\x12\x14\n" +
@@ -913,7 +940,8 @@ const file_status_proto_rawDesc = "" +
 	"other_apps\x18\x13 \x01(\v2\x13.blockd.node.v1.AppR\totherApps\x12&\n" +
 	"\x0fother_app_count\x18\x14 \x01(\x03R\rotherAppCount\x121\n" +
 	"\aremoval\x18\x15 \x01(\v2\x17.blockd.node.v1.RemovalR\aremoval\x121\n" +
-	"\amerging\x18\x16 \x01(\v2\x17.blockd.node.v1.MergingR\amerging\x1aU\n" +
+	"\amerging\x18\x16 \x01(\v2\x17.blockd.node.v1.MergingR\amerging\x12\x18\n" +
+	"\aserving\x18\x17 \x01(\bR\aserving\x1aU\n" +
 	"\fLatencyEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
 	"\x05value\x18\x02 \x01(\v2\x19.blockd.node.v1.HistogramR\x05value:\x028\x01\x1a;\n" +
@@ -939,18 +967,20 @@ const file_status_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04unit\x18\x02 \x01(\tR\x04unit\x12\x12\n" +
 	"\x04used\x18\x03 \x01(\x03R\x04used\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\x03R\x05limit\"f\n" +
+	"\x05limit\x18\x04 \x01(\x03R\x05limit\"z\n" +
 	"\x04Pool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x03R\arunning\x12\x16\n" +
 	"\x06queued\x18\x03 \x01(\x03R\x06queued\x12\x18\n" +
-	"\aworkers\x18\x04 \x01(\x03R\aworkers\"w\n" +
+	"\aworkers\x18\x04 \x01(\x03R\aworkers\x12\x12\n" +
+	"\x04disk\x18\x05 \x01(\tR\x04disk\"\x8b\x01\n" +
 	"\x04Disk\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x19\n" +
 	"\bdata_dir\x18\x02 \x01(\bR\adataDir\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblem\x12\x12\n" +
 	"\x04free\x18\x04 \x01(\x03R\x04free\x12\x12\n" +
-	"\x04size\x18\x05 \x01(\x03R\x04size\"\x98\x02\n" +
+	"\x04size\x18\x05 \x01(\x03R\x04size\x12\x12\n" +
+	"\x04down\x18\x06 \x01(\bR\x04down\"\x98\x02\n" +
 	"\x03App\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x121\n" +
 	"\atraffic\x18\x02 \x01(\v2\x17.blockd.node.v1.TrafficR\atraffic\x12\x1c\n" +

@@ -35,6 +35,8 @@ type Config struct {
 	RegistrationMemory int64
 	// Descriptors is how many the node may use. The default is the process's limit.
 	Descriptors int
+	// OtherDescriptors are those of the default that the rest of the program needs.
+	OtherDescriptors int
 	// MaxConnections defaults to 16,384. Fewer are allowed if descriptors are short.
 	MaxConnections int
 	// DiskThreads bounds the calls that wait for one of Dirs. The default is 16.
@@ -90,7 +92,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.Memory = cmp.Or(c.Memory, 256<<20)
 	c.MaxRequestSize = cmp.Or(c.MaxRequestSize, min(network.DefaultMaxRequestSize, c.Memory/16))
 	c.RegistrationMemory = cmp.Or(c.RegistrationMemory, 64<<20)
-	c.Descriptors = cmp.Or(c.Descriptors, int(min(limit.Cur, 1<<30)))
+	c.Descriptors = cmp.Or(c.Descriptors, int(min(limit.Cur, 1<<30))-c.OtherDescriptors)
 	c.MaxConnections = cmp.Or(c.MaxConnections, 1<<14)
 	c.DiskThreads = cmp.Or(c.DiskThreads, 16)
 	c.AbandonAfter = cmp.Or(c.AbandonAfter, time.Hour)

@@ -58,7 +58,7 @@ func TestDirectoriesOutsideAreRefused(t *testing.T) {
 			AppID: testnode.App, ExecID: "0", LocalDirs: []string{root + "/fine", dir}, SubDirsPerLocalDir: 64,
 		}), want)
 	}
-	if got := n.Stats().Executors; got != 0 {
+	if got := n.Status().Executors; got != 0 {
 		t.Errorf("%d executors were registered", got)
 	}
 }

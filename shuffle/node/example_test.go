@@ -38,7 +38,7 @@ func Example() {
 		log.Panic(err)
 	}
 	client.Close()
-	fmt.Println("executors:", n.Stats().Executors)
+	fmt.Println("executors:", n.Status().Executors)
 
 	if err := n.Shutdown(ctx); err != nil {
 		log.Panic(err)

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/blockd/blockd/internal/quietlog"
 	"github.com/blockd/blockd/network"
@@ -34,6 +36,8 @@ type Node struct {
 	cache     *blocks.Cache
 	store     *store.Store // nil with NoUploads
 	herald    *herald
+	started   time.Time
+	serving   atomic.Int32 // listeners
 
 	warn  func()
 	close func() error
@@ -47,7 +51,7 @@ func Open(config Config) (*Node, error) {
 		return nil, ConfigError{err}
 	}
 	log := quietlog.New(config.Logger)
-	n := &Node{config: config, cache: blocks.NewCache(config.cacheMemory())}
+	n := &Node{config: config, started: time.Now(), cache: blocks.NewCache(config.cacheMemory())}
 	n.herald = newHerald(n, log)
 	shuffles := &service.Service{Blocks: n.cache, Activity: expiry.NewActivity(), Logger: log}
 
@@ -154,6 +158,8 @@ func (n *Node) Serve(listener net.Listener) error {
 	if err := n.herald.start(listener.Addr()); err != nil {
 		return errors.Join(err, listener.Close())
 	}
+	n.serving.Add(1)
+	defer n.serving.Add(-1)
 	return n.server.Serve(yieldingListener{listener, n}, n.handlers)
 }
 

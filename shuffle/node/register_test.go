@@ -39,7 +39,7 @@ func TestRegisteringAgainLeavesNothingCached(t *testing.T) {
 	e.WriteMap(1, "new")
 	must(t, e.Register())
 	e.Want(block(1, 0), "new")
-	if got := n.Stats().Executors; got != 1 {
+	if got := n.Status().Executors; got != 1 {
 		t.Errorf("there are %d executors", got)
 	}
 }

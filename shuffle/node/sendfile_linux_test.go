@@ -17,7 +17,7 @@ func TestLargeBlocksLeaveBySendfile(t *testing.T) {
 				t.Errorf("got %.40v", got)
 			}
 			must(t, n.Close()) // the totals are final
-			if stats := n.Stats(); stats.SendfileBytes != size || stats.CopiedBytes > 1000 {
+			if stats := n.Status(); stats.SendfileBytes != size || stats.CopiedBytes > 1000 {
 				t.Errorf("%d bytes left by sendfile, and %d were copied", stats.SendfileBytes, stats.CopiedBytes)
 			}
 		})

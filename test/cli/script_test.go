@@ -22,6 +22,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", filepath.Dir(binary)+":"+env.Getenv("PATH"))
+			env.Setenv("BLOCKD_ADMIN", "off")
 			env.Setenv("SERVER", e.Addr)
 			env.Setenv("NOT_UTF8", "\xff")
 			env.Setenv("CSI", "\u009b")

@@ -33,8 +33,8 @@ func addressIn(t *testing.T, line string) string {
 
 func TestServeNeedsNoSetUp(t *testing.T) {
 	home, temp := t.TempDir(), t.TempDir()
-	// Only the port is set, since the machine may be using the default.
-	cmd := blockd(t, "serve", "--listen", "127.0.0.1:0")
+	// Only the ports are set, since the machine may be using the defaults.
+	cmd := blockd(t, "serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0")
 	cmd.Env = []string{"HOME=" + home, "TMPDIR=" + temp}
 	process := start(t, cmd)
 	line, err := process.Await(wiretest.Context(t), firstLine)
@@ -51,7 +51,7 @@ func TestServeTakesVariablesAndFlagsBeatThem(t *testing.T) {
 	cmd := blockd(t, "serve", "--log-level", "info")
 	cmd.Env = []string{
 		"BLOCKD_LISTEN=127.0.0.1:0", "BLOCKD_DIR=" + first + "," + second, "BLOCKD_DATA_DIR=" + state,
-		"BLOCKD_LOG_FORMAT=json", "BLOCKD_LOG_LEVEL=error", "SPARK_LOCAL_DIRS=" + sparks,
+		"BLOCKD_ADMIN=off", "BLOCKD_LOG_FORMAT=json", "BLOCKD_LOG_LEVEL=error", "SPARK_LOCAL_DIRS=" + sparks,
 	}
 	line, err := start(t, cmd).Await(wiretest.Context(t), firstLine)
 	must(t, err)
@@ -90,7 +90,7 @@ func TestServeOnBothFamilies(t *testing.T) {
 
 func TestServeOutlivesTheReaderOfItsLog(t *testing.T) {
 	root := t.TempDir()
-	cmd := blockd(t, "serve", "--listen", "127.0.0.1:0", "--dir", root, "--data-dir", "state")
+	cmd := blockd(t, "serve", "--listen", "127.0.0.1:0", "--admin", "off", "--dir", root, "--data-dir", "state")
 	log, err := cmd.StderrPipe()
 	must(t, err)
 	must(t, cmd.Start())

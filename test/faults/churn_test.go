@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/blockd/blockd/internal/testkit/daemon"
+	"github.com/blockd/blockd/protocol/nodepb"
 	"github.com/blockd/blockd/shuffle"
 	"github.com/blockd/blockd/shuffle/node"
 )
@@ -70,7 +71,7 @@ func TestVanishedPeersLeaveNothingInANode(t *testing.T) {
 	c := shuffle.NewClient(shuffle.Config{App: app})
 	must(t, c.Register(within(t, patience), shuffle.Executor{Addr: addr, ID: "churned"}, files.Dirs, files.SubDirs))
 	c.Close()
-	drained := func() bool { stats := n.Stats(); return stats.Connections == 0 && stats.ConnectionMemory == 0 }
+	drained := func() bool { s := n.Status(); return s.Connections == 0 && s.Budget(nodepb.ConnectionMemory).Used == 0 }
 	eventually(t, patience, "the node is idle", drained)
 	goroutines, descriptors, heap := runtime.NumGoroutine(), len(openFiles(t, os.Getpid())), liveHeap()
 

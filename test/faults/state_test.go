@@ -98,7 +98,7 @@ func refusesToStart(t *testing.T, dataDir, cause, remedy string) {
 	t.Helper()
 	before := contents(t, dataDir)
 	output, err := exec.CommandContext(within(t, patience), binary,
-		"serve", "--listen", "127.0.0.1:0", "--dir", t.TempDir(), "--data-dir", dataDir).CombinedOutput()
+		"serve", "--listen", "127.0.0.1:0", "--admin", "off", "--dir", t.TempDir(), "--data-dir", dataDir).CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 {
 		t.Errorf("got %v, want exit status 1", err)
 	}

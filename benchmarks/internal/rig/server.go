@@ -93,7 +93,7 @@ func (r *Rig) BlockdOptions(ctx context.Context) (daemon.Options, error) {
 		r.Blockd = binary
 	}
 	state, err := os.MkdirTemp(r.scratch, "blockd-")
-	return daemon.Options{Binary: r.Blockd, Dirs: []string{r.dataRoot()}, DataDir: state, Args: r.security.blockd}, err
+	return daemon.Options{Binary: r.Blockd, Dirs: []string{r.dataRoot()}, DataDir: state, Admin: "127.0.0.1:0", Args: r.security.blockd}, err
 }
 
 func (r *Rig) startBlockd(ctx context.Context) (*Server, error) {

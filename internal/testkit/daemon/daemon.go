@@ -19,13 +19,17 @@ import (
 const startTimeout = time.Minute
 
 // The trailing \s keeps half a line from passing for an address.
-var listening = regexp.MustCompile(`msg=listening addr=(\S+)\s`)
+var (
+	listening  = regexp.MustCompile(`msg=listening addr=(\S+)\s`)
+	statusPage = regexp.MustCompile(`msg="status page" url=(\S+)\s`)
+)
 
 // Options says how to run `blockd serve`.
 type Options struct {
 	Binary      string   // from [Build]
 	Command     string   // default serve
 	Listen      string   // default 127.0.0.1:0
+	Admin       string   // default off; with 127.0.0.1:0, see [Process.AdminURL]
 	Dirs        []string // one --dir each
 	DataDir     string   // --data-dir; empty leaves the flag out
 	Args        []string // further arguments
@@ -60,6 +64,9 @@ func Start(ctx context.Context, options Options) (*Process, error) {
 	return &Process{Process: process, Addr: addr, options: options}, nil
 }
 
+// AdminURL waits for the address of the status page, such as http://127.0.0.1:7338.
+func (p *Process) AdminURL(ctx context.Context) (string, error) { return p.Await(ctx, statusPage) }
+
 // Restart starts a new daemon with p's address and options, first killing p if it still runs.
 func (p *Process) Restart(ctx context.Context) (*Process, error) {
 	p.Kill()
@@ -84,6 +91,8 @@ func (o Options) command(ctx context.Context) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	// The developer's own settings must not reach the daemon under test.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "BLOCKD_") })
+	// Not a flag, which a registry or an older binary would refuse.
+	cmd.Env = append(cmd.Env, "BLOCKD_ADMIN="+cmp.Or(o.Admin, "off"))
 	cmd.Env = append(cmd.Env, o.Env...)
 	return cmd
 }

@@ -1,0 +1,104 @@
+package admin
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/blockd/blockd/protocol/nodepb"
+)
+
+func (s scrape) node(status *nodepb.Status) {
+	s.gauge("build_info", "Always 1.", 1, labels{"version": status.GetVersion()})
+	s.gauge("serving", "1 while the node accepts connections.", oneIf(status.GetServing()), nil)
+	s.gauge("draining", "1 while the node is being drained.", oneIf(status.GetRemoval().GetDraining()), nil)
+	s.gauge("removal_obstacles", "Things that still keep the node from being removed.", int64(len(status.GetRemoval().GetObstacles())), nil)
+	s.gauge("connections", "Open connections.", status.GetConnections(), nil)
+	s.gauge("open_streams", "Fetches that have been opened, and have blocks left.", status.GetOpenStreams(), nil)
+	s.gauge("executors", "Registered executors.", status.GetExecutors(), nil)
+
+	s.traffic("", status.GetTraffic(), nil)
+	const sent = "Bytes written to connections, with framing, by how they travelled."
+	s.counter("sent_bytes_total", sent, status.GetSendfileBytes(), labels{"by": "sendfile"})
+	s.counter("sent_bytes_total", sent, status.GetCopiedBytes(), labels{"by": "copy"})
+	s.counter("index_cache_hits_total", "Blocks that were found by a cached index.", status.GetIndexCacheHits(), nil)
+	s.counter("index_cache_misses_total", "Blocks whose index had to be read.", status.GetIndexCacheMisses(), nil)
+	for kind, latency := range status.GetLatency() {
+		s.histogram("request_duration_seconds", "Time taken to answer, by kind of request.", latency, labels{"kind": kind})
+	}
+	for reason, count := range status.GetFailures() {
+		s.counter("failures_total", "Failed requests and connections, by reason.", count, labels{"reason": reason})
+	}
+
+	for _, budget := range status.GetBudgets() {
+		of := labels{"budget": budget.GetName(), "unit": budget.GetUnit()}
+		s.gauge("budget_used", "The part of a budget that is in use.", budget.GetUsed(), of)
+		s.gauge("budget_limit", "The size of a budget.", budget.GetLimit(), of)
+	}
+	for _, pool := range status.GetPools() {
+		of := labels{"pool": pool.GetName(), "path": pool.GetDisk()}
+		s.gauge("pool_running", "Calls that a pool is running.", pool.GetRunning(), of)
+		s.gauge("pool_queued", "Calls that wait for a pool.", pool.GetQueued(), of)
+		s.gauge("pool_workers", "The most calls that a pool runs at once.", pool.GetWorkers(), of)
+	}
+	for _, disk := range status.GetDisks() {
+		s.disk(disk)
+	}
+
+	s.gauge("apps", "Applications that the node knows.", int64(len(status.GetApps()))+status.GetOtherAppCount(), nil)
+	for _, app := range status.GetApps() {
+		s.app(app.GetId(), app)
+	}
+	s.app(nodepb.OtherApps, status.GetOtherApps())
+	if merging := status.GetMerging(); merging != nil {
+		s.merging(merging)
+	}
+}
+
+func (s scrape) traffic(prefix string, t *nodepb.Traffic, of labels) {
+	s.counter(prefix+"served_blocks_total", "Blocks served.", t.GetBlocksServed(), of)
+	s.counter(prefix+"served_bytes_total", "Bytes of blocks served.", t.GetBytesServed(), of)
+	s.counter(prefix+"stored_blocks_total", "Uploads committed: named blocks and map outputs.", t.GetBlocksStored(), of)
+	s.counter(prefix+"stored_bytes_total", "Bytes of uploads committed.", t.GetBytesStored(), of)
+}
+
+func (s scrape) disk(disk *nodepb.Disk) {
+	of := labels{"path": disk.GetPath(), "role": "spark"}
+	if disk.GetDataDir() {
+		of["role"] = "data"
+	}
+	s.gauge("disk_healthy", "0 while a disk hangs, fails or is missing.", oneIf(disk.GetProblem() == ""), of)
+	if disk.GetSize() > 0 { // else it has not been measured, and would seem full
+		s.gauge("disk_free_bytes", "Free space on a disk.", disk.GetFree(), of)
+		s.gauge("disk_size_bytes", "The size of a disk.", disk.GetSize(), of)
+	}
+}
+
+func (s scrape) app(id string, app *nodepb.App) {
+	of := labels{"app": id}
+	s.traffic("app_", app.GetTraffic(), of)
+	s.gauge("app_executors", "An application's registered executors.", app.GetExecutors(), of)
+	s.gauge("app_connections", "Open connections that have spoken for an application's executors.", app.GetConnections(), of)
+	for kind, bytes := range map[string]int64{
+		"shuffle": app.GetShuffleBytes(), "uploaded": app.GetUploadedBytes(), "merged": app.GetMergedBytes(),
+	} {
+		s.gauge("app_held_bytes", "What an application has on the node's disks, by kind.", bytes, labels{"app": id, "kind": kind})
+	}
+	if at := app.GetLastActive(); at > 0 {
+		s.number(prometheus.GaugeValue, "app_last_active_timestamp_seconds", "When an application was last active.", float64(at)/1000, of)
+	}
+}
+
+func (s scrape) merging(m *nodepb.Merging) {
+	s.gauge("merge_open_partitions", "Partitions that take pushed blocks.", m.GetOpenPartitions(), nil)
+	s.counter("merge_written_bytes_total", "Bytes of pushed blocks that were merged.", m.GetMergedBytes(), nil)
+	s.counter("merge_finalized_shuffles_total", "Shuffles whose merging was finalized.", m.GetFinalizedShuffles(), nil)
+	for outcome, count := range m.GetPushes() {
+		s.counter("merge_pushes_total", "Pushed blocks, by outcome.", count, labels{"outcome": outcome})
+	}
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,34 @@
+package nodepb
+
+// The names of the budgets that every node has.
+const (
+	ConnectionMemory   = "connection_memory"
+	CacheMemory        = "cache_memory"
+	RegistrationMemory = "registration_memory"
+	Connections        = "connections"
+	OpenFiles          = "open_files"
+)
+
+// Budget returns the budget of a name, or nil.
+func (x *Status) Budget(name string) *Budget {
+	for _, budget := range x.GetBudgets() {
+		if budget.GetName() == name {
+			return budget
+		}
+	}
+	return nil
+}
+
+// DiskProblems says what is wrong with each disk that is unhealthy, by its path.
+func (x *Status) DiskProblems() map[string]string {
+	problems := map[string]string{}
+	for _, disk := range x.GetDisks() {
+		if disk.GetProblem() != "" {
+			problems[disk.GetPath()] = disk.GetProblem()
+		}
+	}
+	return problems
+}
+
+// OtherApps is the id of [Status.OtherApps]. No application is shown under it.
+const OtherApps = "(other)"
