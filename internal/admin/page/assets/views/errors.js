@@ -1,0 +1,22 @@
+// Failures by reason, and the latest lines of the log that tell of them.
+
+/** @import { Status } from "../status.js" */
+import { html, show } from "../dom.js";
+import { ago, capital, count, words } from "../format.js";
+import { literal } from "../widgets.js";
+
+/** @param {Status} status */
+export function drawErrors({ failures, recent_errors, taken }) {
+  const reasons = Object.entries(failures)
+    .filter(([, n]) => n > 0)
+    .map(([reason, n]) => html("li", {}, `${words(reason)} `, html("strong", { class: "number" }, count(n))));
+  const entries = recent_errors.toReversed().map(({ at, message, detail, count: times }) => html("li", {},
+    html("div", { class: "spread" },
+      html("span", {}, capital(message)),
+      html("span", { class: "number small" }, times > 1 && `${count(times)} times, `, ago(taken - at))),
+    html("p", { class: "quiet" }, literal(detail))));
+  show("errors-list",
+    reasons.length > 0 && html("ul", { class: "reasons", "aria-label": "Failures since the start" }, ...reasons),
+    entries.length > 0 && html("ul", { class: "log", tabindex: 0, "aria-label": "Latest errors first" }, ...entries),
+    reasons.length + entries.length === 0 && html("p", { class: "quiet" }, "None since the start."));
+}

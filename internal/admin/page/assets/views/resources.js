@@ -1,0 +1,37 @@
+// What can run out: disks, budgets and workers.
+
+/** @import { Status } from "../status.js" */
+import { html, show } from "../dom.js";
+import { bytes, capital, count, words } from "../format.js";
+import { share } from "../numbers.js";
+import { isFilling, isTight } from "../trouble.js";
+import { gauge, literal } from "../widgets.js";
+
+/** @param {Status} status */
+export function drawDisks({ disks }) {
+  show("disks-list", ...disks.map((disk) => {
+    const { path, data_dir, problem, free, size } = disk;
+    const name = html("span", {}, literal(path), data_dir && html("span", { class: "small" }, " data directory"));
+    const figure = size > 0 ? `${bytes(free)} free of ${bytes(size)}` : "size unknown";
+    const used = share(size - free, size);
+    if (problem) return gauge(name, figure, used, "bad", capital(problem));
+    return isFilling(disk) ? gauge(name, figure, used, "warning", "Nearly full") : gauge(name, figure, used, "blue");
+  }));
+}
+
+/** @param {Status} status */
+export function drawBudgets({ budgets }) {
+  show("budgets-list", ...budgets.map((budget) => {
+    const { name, unit, used, limit } = budget;
+    const format = unit === "bytes" ? bytes : count;
+    return gauge(capital(words(name)), `${format(used)} of ${format(limit)}`, share(used, limit), isTight(budget) ? "warning" : "blue");
+  }));
+}
+
+/** @param {Status} status */
+export function drawPools({ pools }) {
+  show("pools-list", ...pools.map(({ name, running, queued, workers }) => {
+    const figure = `${count(running)} of ${count(workers)}${queued > 0 ? `, ${count(queued)} queued` : ""}`;
+    return gauge(capital(name), figure, share(running, workers), queued > 0 ? "warning" : "blue");
+  }));
+}

@@ -1,0 +1,59 @@
+// The two answers at the top: is anything wrong, and can the node be taken away.
+
+/** @import { Child } from "../dom.js" */
+/** @import { Status } from "../status.js" */
+import { html, show, svg } from "../dom.js";
+import { capital, several } from "../format.js";
+import { troubles } from "../trouble.js";
+import { literal } from "../widgets.js";
+
+/** Shapes differ as well as colours. */
+const marks = {
+  tick: "M12 18.5l4.2 4.2L24 14",
+  alarm: "M18 11v8.5M18 24.6v.1",
+  hold: "M15 13v10M21 13v10",
+  unknown: "M12 18h12",
+};
+
+/** @type {(tone: string, mark: string, headline: string, details: Child[][]) => Element} */
+const verdict = (tone, mark, headline, details) => html("div", { class: `verdict ${tone}` },
+  svg("svg", { class: "mark", viewBox: "0 0 36 36", "aria-hidden": "true" },
+    svg("circle", { cx: 18, cy: 18, r: 18 }), svg("path", { d: mark })),
+  html("h2", {}, headline),
+  html("ul", {}, ...details.map((detail) => html("li", {}, ...detail))));
+
+/** @type {(status: Status, history: import("../history.js").History) => void} */
+export function drawHealth(status, history) {
+  const found = troubles(status, history);
+  if (found.length === 0) {
+    show("health", verdict("good", marks.tick, "Healthy", [["The disks answer, and no budget is near its limit."]]));
+    return;
+  }
+  const links = found.map(({ tone, section, text }) => [html("a", { href: `#${section}`, class: `toned ${tone}` }, text)]);
+  show("health", verdict(found[0].tone, marks.alarm, `${several(found.length, "thing")} to look at`, links));
+}
+
+/** @param {Status} status */
+export function drawRemoval({ removal }) {
+  if (!removal) {
+    show("removal", unknownRemoval("blockd did not say."));
+  } else if (removal.obstacles.length > 0) {
+    const headline = removal.draining ? "Draining, not yet safe to remove" : "In use, not safe to remove";
+    show("removal", verdict("blue", marks.hold, headline, removal.obstacles.map((obstacle) => [capital(obstacle)])));
+  } else if (removal.draining) {
+    show("removal", verdict("good", marks.tick, "Drained, safe to remove", [["Nothing on this node would be lost."]]));
+  } else {
+    show("removal", verdict("good", marks.tick, "Safe to remove", [
+      ["Nothing would be lost now. Run ", literal("blockd drain"), " first, to stop new uploads."],
+    ]));
+  }
+}
+
+/** An old "safe to remove" must not stay on the screen. */
+export function drawNoVerdicts() {
+  show("health", verdict("neutral", marks.unknown, "Health unknown", [["Check that the daemon runs, and read its log."]]));
+  show("removal", unknownRemoval("It may have taken on data since its last answer."));
+}
+
+/** @param {string} why */
+const unknownRemoval = (why) => verdict("neutral", marks.unknown, "Removal unknown", [[why]]);
