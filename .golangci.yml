@@ -98,6 +98,7 @@ linters:
           allow:
             - $gostd
             - golang.org/x/sync
+            - github.com/RoaringBitmap/roaring
             - github.com/cespare/xxhash
             - github.com/blockd/blockd/internal/backoff
             - github.com/blockd/blockd/internal/buffer

@@ -120,6 +120,16 @@ func (c *Conn) Upload(ctx context.Context, meta []byte, body Body, consumer Cons
 	return nil
 }
 
+// QueueUpload is [Conn.Upload] for a small body. It copies meta and body and
+// returns once they are queued, so that many uploads leave in one write.
+func (c *Conn) QueueUpload(ctx context.Context, meta, body []byte, consumer Consumer) error {
+	c.noteTransfer()
+	id := c.lastRPC.Add(1)
+	var scratch [128]byte
+	head := protocol.UploadStream{ID: id, Meta: meta, BodySize: int64(len(body))}.Append(scratch[:0])
+	return c.out.enqueue(ctx, head, body, false, func() error { return c.pending.addRPC(ctx, id, consumer) })
+}
+
 func chunkRun(first protocol.ChunkID, count int32) iter.Seq[protocol.ChunkID] {
 	return func(yield func(protocol.ChunkID) bool) {
 		for i := range count {

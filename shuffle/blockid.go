@@ -14,6 +14,7 @@ const (
 	KindShuffle Kind = iota + 1 // shuffle_<shuffle>_<map>_<reduce>
 	KindBatch                   // shuffle_<shuffle>_<map>_<reduce>_<end>
 	KindRDD                     // rdd_<rdd>_<partition>
+	KindChunk                   // shuffleChunk_<shuffle>_<merge>_<reduce>_<chunk>
 )
 
 // BlockID names a block as Spark does. Fields that its kind lacks are zero.
@@ -24,6 +25,7 @@ type BlockID struct {
 	// A batch is the partitions from Reduce up to, but without, End.
 	Reduce, End    int32
 	RDD, Partition int32
+	MergeID, Chunk int32
 	Kind           Kind
 }
 
@@ -42,6 +44,11 @@ func RDDBlock(rdd, partition int32) BlockID {
 	return BlockID{Kind: KindRDD, RDD: rdd, Partition: partition}
 }
 
+// ChunkBlock names a chunk of a merged partition: several maps' blocks, joined.
+func ChunkBlock(shuffle, mergeID, reduce, chunk int32) BlockID {
+	return BlockID{Kind: KindChunk, Shuffle: shuffle, MergeID: mergeID, Reduce: reduce, Chunk: chunk}
+}
+
 func (id BlockID) String() string {
 	switch id.Kind {
 	case KindShuffle:
@@ -50,6 +57,8 @@ func (id BlockID) String() string {
 		return fmt.Sprintf("shuffle_%d_%d_%d_%d", id.Shuffle, id.Map, id.Reduce, id.End)
 	case KindRDD:
 		return fmt.Sprintf("rdd_%d_%d", id.RDD, id.Partition)
+	case KindChunk:
+		return fmt.Sprintf("shuffleChunk_%d_%d_%d_%d", id.Shuffle, id.MergeID, id.Reduce, id.Chunk)
 	default:
 		return "invalid block id"
 	}
@@ -80,9 +89,11 @@ func ParseBlockID(text string) (BlockID, error) {
 		return BatchBlock(int32(n[0]), n[1], int32(n[2]), int32(n[3])), nil
 	case prefix == "rdd" && count == 2:
 		return RDDBlock(int32(n[0]), int32(n[1])), nil
+	case prefix == "shuffleChunk" && count == 4:
+		return ChunkBlock(int32(n[0]), int32(n[1]), int32(n[2]), int32(n[3])), nil
 	}
 	return BlockID{}, fmt.Errorf("%.100q is not a block id: expected shuffle_<shuffle>_<map>_<reduce>, "+
-		"shuffle_<shuffle>_<map>_<start>_<end> or rdd_<rdd>_<partition>", text)
+		"shuffle_<shuffle>_<map>_<start>_<end>, shuffleChunk_<shuffle>_<merge>_<reduce>_<chunk> or rdd_<rdd>_<partition>", text)
 }
 
 // BlockError says that one block could not be had, and why.

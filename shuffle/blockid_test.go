@@ -13,9 +13,10 @@ import (
 )
 
 var blockIDs = map[string]shuffle.BlockID{
-	"shuffle_1_2_3":   shuffle.ShuffleBlock(1, 2, 3),
-	"shuffle_1_2_3_4": shuffle.BatchBlock(1, 2, 3, 4),
-	"rdd_1_2":         shuffle.RDDBlock(1, 2),
+	"shuffle_1_2_3":        shuffle.ShuffleBlock(1, 2, 3),
+	"shuffle_1_2_3_4":      shuffle.BatchBlock(1, 2, 3, 4),
+	"shuffleChunk_1_2_3_4": shuffle.ChunkBlock(1, 2, 3, 4),
+	"rdd_1_2":              shuffle.RDDBlock(1, 2),
 	"shuffle_2147483647_9223372036854775807_2147483647": shuffle.ShuffleBlock(math.MaxInt32, math.MaxInt64, math.MaxInt32),
 }
 
@@ -23,7 +24,7 @@ var notBlockIDs = []string{
 	"", "_", "shuffle", "shuffle_", "shuffle_1_2", "shuffle_1_2_3_", "shuffle_1_2_3_4_5", "shuffle_1__3", "Shuffle_1_2_3",
 	"shuffle_-1_2_3", "shuffle_+1_2_3", "shuffle_0x1_2_3", "shuffle_1_2_0.data", "shuffle_2147483648_2_3",
 	"shuffle_1_9223372036854775808_3", "shuffle_1_2_2147483648", "rdd_1", "rdd_1_2_3", "rdd_1_2147483648", "rdd_1_2\n",
-	"rdd_1_2/..", "broadcast_1", "\x1b[2J",
+	"rdd_1_2/..", "shuffleChunk_1_2_3", "shuffleChunk_1_2147483648_3_4", "broadcast_1", "\x1b[2J",
 }
 
 func TestBlockIDsAreSpeltAsSparkDoes(t *testing.T) {

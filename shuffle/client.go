@@ -1,6 +1,6 @@
 // Package shuffle names Spark's blocks, and fetches them from blockd or from
 // Spark's own External Shuffle Service. It also uploads to blockd: named blocks,
-// and map outputs.
+// and map outputs. And it pushes blocks to be merged: see [Merge].
 //
 // It links nothing of the daemon. To run a service inside a program, see
 // package shuffle/node.
@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/blockd/blockd/client"
@@ -45,6 +46,9 @@ type Client struct {
 	// transport stay taken: one that was given up could go to a fetch of FetchAll's
 	// that waits for the very caller who reads the block.
 	resumptions *client.Client
+	// prepared is the set of mergers that know the application. One that fails is
+	// dropped, as it may have forgotten.
+	prepared *sync.Map
 }
 
 // NewClient returns a client, which the caller must close.
@@ -58,6 +62,7 @@ func NewClient(config Config) *Client {
 		retry:       client.Retry{For: cmp.Or(config.RetryFor, 15*time.Second)},
 		transport:   client.New(config.Transport),
 		resumptions: client.New(config.Transport),
+		prepared:    new(sync.Map),
 	}
 }
 
@@ -106,6 +111,8 @@ func (c *Client) Remove(ctx context.Context, executor Executor, ids ...BlockID) 
 			names = append(names, layout.IndexName(id.Shuffle, id.Map), layout.DataName(id.Shuffle, id.Map))
 		case KindRDD:
 			names = append(names, id.String())
+		case KindChunk:
+			return 0, fmt.Errorf("%v goes only with its whole merge: use RemoveMerged", id)
 		default:
 			return 0, errNoKind
 		}

@@ -60,7 +60,7 @@ func (r *Request) check() error {
 	if r.Sizes != nil && len(r.Sizes) != len(r.Blocks) {
 		return fmt.Errorf("%d sizes were given for %d blocks", len(r.Sizes), len(r.Blocks))
 	}
-	if slices.ContainsFunc(r.Blocks, func(id BlockID) bool { return id.Kind < KindShuffle || id.Kind > KindRDD }) {
+	if slices.ContainsFunc(r.Blocks, func(id BlockID) bool { return id.Kind < KindShuffle || id.Kind > KindChunk }) {
 		return errNoKind
 	}
 	return nil
@@ -87,7 +87,7 @@ func (f *fetcher) nextRun() []int {
 	}
 	f.run = f.run[:0]
 	for i := f.first; i < len(blocks) && len(f.run) < f.runLimit; i++ {
-		if blocks[i].Kind != blocks[f.first].Kind || blocks[i].Shuffle != blocks[f.first].Shuffle {
+		if id, first := &blocks[i], &blocks[f.first]; id.Kind != first.Kind || id.Shuffle != first.Shuffle || id.MergeID != first.MergeID {
 			break
 		}
 		if !f.delivered[i] {
@@ -179,6 +179,9 @@ func (c *Client) open(ctx context.Context, pool *client.Client, request *Request
 
 func (c *Client) openMessage(request *Request, run []int) blockmsg.Message {
 	first := request.Blocks[run[0]]
+	if first.Kind == KindChunk {
+		return c.openChunksMessage(request, run)
+	}
 	if first.Kind == KindRDD {
 		m := &blockmsg.OpenBlocks{AppID: c.app, ExecID: request.Executor.ID}
 		for _, position := range run {
