@@ -20,8 +20,10 @@ import (
 	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/protocol"
 	"github.com/blockd/blockd/protocol/blockmsg"
+	"github.com/blockd/blockd/protocol/nodepb"
 	"github.com/blockd/blockd/protocol/storepb"
 	"github.com/blockd/blockd/shuffle"
+	"github.com/blockd/blockd/shuffle/internal/operator"
 	"github.com/blockd/blockd/shuffle/internal/parts"
 	"github.com/blockd/blockd/shuffle/node"
 )
@@ -167,6 +169,8 @@ func TestEveryMethodIsHeldToItsApp(t *testing.T) {
 		"store.Stat":   calling(parts.Stat, &storepb.BlockRequest{App: owner, Name: "b"}),
 		"store.List":   calling(parts.List, &storepb.ListRequest{App: owner}),
 		"store.Delete": calling(parts.Delete, &storepb.BlockRequest{App: owner, Name: "b"}),
+
+		"operator.Status": calling(operator.Status, &nodepb.StatusRequest{}),
 	}
 	if tried := slices.Sorted(maps.Keys(attempts)); !slices.Equal(tried, n.Methods()) {
 		t.Fatalf("the node answers %q, and this test tries %q", n.Methods(), tried)
@@ -177,7 +181,8 @@ func TestEveryMethodIsHeldToItsApp(t *testing.T) {
 			t.Cleanup(c.Close)
 			for method, try := range attempts {
 				err := try(wiretest.Context(t), c.At(n.Addr))
-				if errors.Is(err, call.Denied) != (who == intruder) || errors.Is(err, call.Unavailable) {
+				barred := who == intruder || (who == owner && strings.HasPrefix(method, "operator."))
+				if errors.Is(err, call.Denied) != barred || errors.Is(err, call.Unavailable) {
 					t.Errorf("%s gives %s %v", method, who, err)
 				}
 			}

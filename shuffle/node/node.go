@@ -92,6 +92,7 @@ func Open(config Config) (*Node, error) {
 		return nil, errors.Join(err, n.executors.Close())
 	}
 	shuffles.Store = n.store
+	n.answerOperator(access.Guard(n.handlers.Services))
 	// Left to Serve, so that a daemon's first line can be its address.
 	n.warn = sync.OnceFunc(func() {
 		for _, dir := range n.disks.Missing() {
