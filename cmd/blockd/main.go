@@ -33,6 +33,7 @@ type commands struct {
 	Rm         rmCommand                 `cmd:"" help:"Remove named blocks."`
 	Registry   registryCommand           `cmd:"" help:"Run a registry, through which jobs find nodes and blocks."`
 	Nodes      nodesCommand              `cmd:"" help:"List the nodes that a registry knows."`
+	Status     statusCommand             `cmd:"" help:"Show a node's health, traffic, applications and disks."`
 	Completion kongcompletion.Completion `cmd:"" help:"Set up tab completion for bash, zsh or fish."`
 	Version    versionCommand            `cmd:"" help:"Print the version."`
 }
@@ -45,14 +46,7 @@ func run() int {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 
-	parser := kong.Must(&commands{},
-		kong.Name("blockd"),
-		kong.Description("blockd moves blocks between machines, in Apache Spark's wire protocol."),
-		kong.DefaultEnvars("BLOCKD"),
-		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
-		kong.BindTo(ctx, (*context.Context)(nil)),
-	)
-	kongcompletion.Register(parser, kongcompletion.WithPredictor("file", complete.PredictFiles("*")))
+	parser := newParser(ctx)
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {
 		parser.Errorf("%s", printable(err.Error()))
@@ -67,6 +61,18 @@ func run() int {
 		return exitFailure
 	}
 	return 0
+}
+
+func newParser(ctx context.Context) *kong.Kong {
+	parser := kong.Must(&commands{},
+		kong.Name("blockd"),
+		kong.Description("blockd moves blocks between machines, in Apache Spark's wire protocol."),
+		kong.DefaultEnvars("BLOCKD"),
+		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	kongcompletion.Register(parser, kongcompletion.WithPredictor("file", complete.PredictFiles("*")))
+	return parser
 }
 
 // printable keeps text that an error quotes from commanding the terminal.

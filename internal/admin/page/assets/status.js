@@ -5,7 +5,7 @@
  * @typedef {{bounds_seconds: number[], counts: number[]}} Histogram
  * @typedef {{at: number, message: string, detail: string, count: number}} RecentError
  * @typedef {{name: string, unit: string, used: number, limit: number}} Budget
- * @typedef {{name: string, running: number, queued: number, workers: number}} Pool
+ * @typedef {{name: string, running: number, queued: number, disk: string, workers: number}} Pool
  * @typedef {{path: string, data_dir: boolean, problem: string, free: number, size: number}} Disk
  * @typedef {{draining: boolean, obstacles: string[]}} Removal
  * @typedef {{open_partitions: number, pushes: Record<string, number>, merged_bytes: number, finalized_shuffles: number}} Merging
@@ -43,6 +43,7 @@
  * @property {number} other_app_count
  * @property {Removal | null} removal
  * @property {Merging | null} merging
+ * @property {boolean} serving
  */
 
 const timeout = 5000;

@@ -9,11 +9,11 @@ import { share, sum } from "./numbers.js";
 /** @param {Disk} disk */
 export const isFilling = ({ free, size }) => size > 0 && free < 0.1 * size;
 
-/**
- * A cache is meant to be full.
- * @param {Budget} budget
- */
-export const isTight = ({ name, used, limit }) => share(used, limit) >= 0.9 && !name.includes("cache");
+/** These are meant to be full. */
+const caches = ["cache_memory", "open_files"];
+
+/** @param {Budget} budget */
+export const isTight = ({ name, used, limit }) => share(used, limit) >= 0.9 && !caches.includes(name);
 
 /**
  * @param {Status} status
@@ -23,6 +23,7 @@ export const isTight = ({ name, used, limit }) => share(used, limit) >= 0.9 && !
 export function troubles(status, history) {
   /** @type {Trouble[]} */
   const found = [];
+  if (!status.serving) found.push({ tone: "bad", section: "throughput", text: "It is not accepting connections" });
   for (const { path, problem } of status.disks.filter((disk) => disk.problem)) {
     found.push({ tone: "bad", section: "disks", text: `${path}: ${problem}` });
   }

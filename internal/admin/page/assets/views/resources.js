@@ -30,8 +30,9 @@ export function drawBudgets({ budgets }) {
 
 /** @param {Status} status */
 export function drawPools({ pools }) {
-  show("pools-list", ...pools.map(({ name, running, queued, workers }) => {
+  show("pools-list", ...pools.map(({ name, disk, running, queued, workers }) => {
     const figure = `${count(running)} of ${count(workers)}${queued > 0 ? `, ${count(queued)} queued` : ""}`;
-    return gauge(capital(name), figure, share(running, workers), queued > 0 ? "warning" : "blue");
+    const label = html("span", {}, capital(words(name)), disk !== "" && html("span", { class: "quiet" }, " ", literal(disk)));
+    return gauge(label, figure, share(running, workers), queued > 0 ? "warning" : "blue");
   }));
 }

@@ -1,0 +1,201 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/blockd/blockd/protocol/nodepb"
+)
+
+const shownErrors = 5
+
+// statusReport writes one table with each method. Those with nothing to say write nothing.
+type statusReport struct {
+	sheet
+	samples
+}
+
+func (c *statusCommand) report(s samples) string {
+	r := &statusReport{samples: s}
+	r.table("Node", fmt.Sprintf("%s, up %s, %s", c.Server, showAge(s.now.GetTaken()-s.now.GetStarted()), s.now.GetVersion()))
+	r.verdicts()
+	r.traffic()
+	r.requests()
+	r.apps(c.Sort == "held")
+	r.disks()
+	r.budgets()
+	r.pools()
+	r.merging()
+	r.failures()
+	r.recentErrors()
+	return r.String()
+}
+
+func (r *statusReport) verdicts() {
+	if troubles := r.troubles(); len(troubles) > 0 {
+		r.verdict("Health", "NEEDS A LOOK", troubles)
+	} else {
+		r.verdict("Health", "healthy", nil)
+	}
+	removal := r.now.GetRemoval()
+	switch held := len(removal.GetObstacles()) > 0; {
+	case removal == nil:
+		r.verdict("Removal", "unknown", nil)
+	case held && removal.GetDraining():
+		r.verdict("Removal", "draining, not yet safe to remove", removal.GetObstacles())
+	case held:
+		r.verdict("Removal", "in use, not safe to remove", removal.GetObstacles())
+	case removal.GetDraining():
+		r.verdict("Removal", "drained, safe to remove", nil)
+	default:
+		r.verdict("Removal", `safe to remove; run "blockd drain" first, to stop new uploads`, nil)
+	}
+}
+
+func (r *statusReport) verdict(label, headline string, reasons []string) {
+	r.row(label, headline)
+	for _, reason := range reasons {
+		r.row("", "- "+reason)
+	}
+}
+
+func (r *statusReport) traffic() {
+	was, is := r.before.GetTraffic(), r.now.GetTraffic()
+	const flow = "%s/s, %d blocks/s; %s in all"
+	r.row("Served", fmt.Sprintf(flow, showBytes(r.rate(was.GetBytesServed(), is.GetBytesServed())),
+		r.rate(was.GetBlocksServed(), is.GetBlocksServed()), showBytes(is.GetBytesServed())))
+	r.row("Stored", fmt.Sprintf(flow, showBytes(r.rate(was.GetBytesStored(), is.GetBytesStored())),
+		r.rate(was.GetBlocksStored(), is.GetBlocksStored()), showBytes(is.GetBytesStored())))
+	r.row("Open", fmt.Sprintf("executors %d, connections %d, streams %d",
+		r.now.GetExecutors(), r.now.GetConnections(), r.now.GetOpenStreams()))
+	sendfile, hits := r.now.GetSendfileBytes(), r.now.GetIndexCacheHits()
+	r.row("Fast path", fmt.Sprintf("sent by sendfile %s, index cache hits %s",
+		showShare(sendfile, sendfile+r.now.GetCopiedBytes()), showShare(hits, hits+r.now.GetIndexCacheMisses())))
+}
+
+func (r *statusReport) requests() {
+	kinds := slices.DeleteFunc(slices.Sorted(maps.Keys(r.now.GetLatency())), func(kind string) bool {
+		return r.latencies(kind).total <= 0
+	})
+	if len(kinds) == 0 {
+		return
+	}
+	r.table("REQUEST", "IN "+r.elapsed().Round(10*time.Millisecond).String(), "P50", "P99")
+	for _, kind := range kinds {
+		l := r.latencies(kind)
+		r.row(showName(kind), showCount(l.total), showLatency(l.quantile(0.5)), showLatency(l.quantile(0.99)))
+	}
+}
+
+func (r *statusReport) apps(largestFirst bool) {
+	if len(r.now.GetApps()) == 0 {
+		r.table(`No applications yet. Start a Spark job with --conf spark.shuffle.service.enabled=true, or try "blockd put".`)
+		r.row(`If a job runs and is not here, run "blockd doctor".`)
+		return
+	}
+	r.table("APPLICATION", "TRAFFIC", "HELD", "EXECUTORS", "CONNECTIONS", "LAST ACTIVE")
+	for _, app := range slices.SortedStableFunc(slices.Values(r.now.GetApps()), func(a, b *nodepb.App) int {
+		byHeld := cmp.Compare(bytesHeld(b), bytesHeld(a))
+		if largestFirst {
+			return byHeld
+		}
+		return cmp.Or(cmp.Compare(r.appRate(b), r.appRate(a)), byHeld)
+	}) {
+		r.app(app.GetId(), app, r.appRate(app))
+	}
+	if others := r.now.GetOtherAppCount(); others > 0 {
+		r.app(fmt.Sprintf("(%d more)", others), r.now.GetOtherApps(), r.otherAppsRate())
+	}
+}
+
+func (r *statusReport) app(name string, app *nodepb.App, rate int64) {
+	active := "-"
+	if at := app.GetLastActive(); at > 0 {
+		active = showAge(r.now.GetTaken()-at) + " ago"
+	}
+	r.row(name, showBytes(rate)+"/s", showBytes(bytesHeld(app)), showCount(app.GetExecutors()), showCount(app.GetConnections()), active)
+}
+
+func bytesHeld(app *nodepb.App) int64 {
+	return app.GetShuffleBytes() + app.GetUploadedBytes() + app.GetMergedBytes()
+}
+
+func (r *statusReport) disks() {
+	r.table("DISK", "FOR", "FREE", "SIZE", "STATE")
+	for _, disk := range r.now.GetDisks() {
+		role, free, size, state := "spark", "-", "-", "ok"
+		if disk.GetDataDir() {
+			role = "data"
+		}
+		if disk.GetSize() > 0 {
+			free, size = showBytes(disk.GetFree()), showBytes(disk.GetSize())
+		}
+		if isFilling(disk) {
+			state = "nearly full"
+		}
+		r.row(disk.GetPath(), role, free, size, cmp.Or(disk.GetProblem(), state))
+	}
+}
+
+func (r *statusReport) budgets() {
+	r.table("BUDGET", "USED", "LIMIT", "SHARE")
+	for _, b := range r.now.GetBudgets() {
+		show := showCount
+		if b.GetUnit() == "bytes" {
+			show = showBytes
+		}
+		r.row(showName(b.GetName()), show(b.GetUsed()), show(b.GetLimit()), showShare(b.GetUsed(), b.GetLimit()))
+	}
+}
+
+func (r *statusReport) pools() {
+	r.table("POOL", "RUNNING", "WORKERS", "QUEUED", "DISK")
+	for _, p := range r.now.GetPools() {
+		r.row(showName(p.GetName()), showCount(p.GetRunning()), showCount(p.GetWorkers()), showCount(p.GetQueued()), p.GetDisk())
+	}
+}
+
+func (r *statusReport) merging() {
+	m := r.now.GetMerging()
+	outcomes := thoseCounted(m.GetPushes())
+	if len(outcomes) == 0 && m.GetOpenPartitions() == 0 && m.GetFinalizedShuffles() == 0 {
+		return
+	}
+	r.table("PUSH-BASED SHUFFLE", "TOTAL")
+	r.row("bytes merged", showBytes(m.GetMergedBytes()))
+	r.row("open partitions", showCount(m.GetOpenPartitions()))
+	r.row("finalized shuffles", showCount(m.GetFinalizedShuffles()))
+	for _, outcome := range outcomes {
+		r.row("pushes: "+showName(outcome), showCount(m.GetPushes()[outcome]))
+	}
+}
+
+func (r *statusReport) failures() {
+	reasons := thoseCounted(r.now.GetFailures())
+	if len(reasons) == 0 {
+		return
+	}
+	r.table("FAILURE", "TOTAL")
+	for _, reason := range reasons {
+		r.row(showName(reason), showCount(r.now.GetFailures()[reason]))
+	}
+}
+
+// thoseCounted returns, in order, the keys whose count is not zero.
+func thoseCounted(counts map[string]int64) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(counts)), func(key string) bool { return counts[key] == 0 })
+}
+
+func (r *statusReport) recentErrors() {
+	recent := r.now.GetRecentErrors()
+	if len(recent) == 0 {
+		return
+	}
+	r.table("WHEN", "TIMES", "RECENT ERROR")
+	for _, e := range slices.Backward(recent[max(0, len(recent)-shownErrors):]) {
+		r.row(showAge(r.now.GetTaken()-e.GetAt())+" ago", showCount(e.GetCount()), e.GetMessage()+": "+e.GetDetail())
+	}
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	"github.com/blockd/blockd/protocol/nodepb"
+)
+
+// samples are two statuses of one run of a node. Their differences are what it is doing now.
+type samples struct{ before, now *nodepb.Status }
+
+func (s samples) elapsed() time.Duration {
+	return time.Duration(max(1, s.now.GetTaken()-s.before.GetTaken())) * time.Millisecond
+}
+
+// rate is never negative, though an application's totals begin again once it has been ended.
+func (s samples) rate(before, now int64) int64 {
+	return int64(float64(max(0, now-before)) / s.elapsed().Seconds())
+}
+
+// appRate is in bytes a second, served and stored together.
+func (s samples) appRate(app *nodepb.App) int64 {
+	for _, before := range s.before.GetApps() {
+		if before.GetId() == app.GetId() {
+			return s.rate(bytesMoved(before.GetTraffic()), bytesMoved(app.GetTraffic()))
+		}
+	}
+	if s.before.GetOtherAppCount() > 0 {
+		return 0 // it may have been among the others, with a total that is not known
+	}
+	return s.rate(0, bytesMoved(app.GetTraffic()))
+}
+
+// otherAppsRate is what the listed applications do not account for.
+func (s samples) otherAppsRate() int64 {
+	rest := s.rate(bytesMoved(s.before.GetTraffic()), bytesMoved(s.now.GetTraffic()))
+	for _, app := range s.now.GetApps() {
+		rest -= s.appRate(app)
+	}
+	return max(0, rest)
+}
+
+func bytesMoved(t *nodepb.Traffic) int64 { return t.GetBytesServed() + t.GetBytesStored() }
+
+func (s samples) newFailures(reason string) int64 {
+	return s.now.GetFailures()[reason] - s.before.GetFailures()[reason]
+}
+
+// latencies counts only the requests of a kind that ended between the samples.
+func (s samples) latencies(kind string) latencies {
+	now := s.now.GetLatency()[kind]
+	between := latencies{bounds: now.GetBoundsSeconds(), counts: slices.Clone(now.GetCounts())}
+	before := s.before.GetLatency()[kind].GetCounts()
+	for i := range between.counts {
+		if i < len(before) {
+			between.counts[i] -= before[i]
+		}
+		between.total += between.counts[i]
+	}
+	return between
+}
+
+type latencies struct {
+	bounds []float64
+	counts []int64
+	total  int64
+}
+
+// quantile estimates as Prometheus does, by a straight line within a bucket. One beyond the
+// last bound is given as that bound.
+func (l latencies) quantile(q float64) (seconds float64) {
+	rank, lower := q*float64(l.total), 0.0
+	for i, upper := range l.bounds[:min(len(l.bounds), len(l.counts))] {
+		count := float64(l.counts[i])
+		if rank <= count {
+			return lower + (upper-lower)*rank/count
+		}
+		rank, lower = rank-count, upper
+	}
+	return lower
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/docker/go-units"
+)
+
+// sheet lays out tables. All text passes through row, so none can command the terminal.
+type sheet struct {
+	text    strings.Builder
+	columns *tabwriter.Writer
+}
+
+// table begins a table, whose columns are aligned apart from the last one's.
+func (s *sheet) table(first ...string) {
+	if s.columns != nil {
+		s.row()
+	}
+	s.flush()
+	s.columns = tabwriter.NewWriter(&s.text, 0, 0, 2, ' ', 0)
+	s.row(first...)
+}
+
+func (s *sheet) row(cells ...string) {
+	safe := make([]string, len(cells))
+	for i, cell := range cells {
+		safe[i] = escapeUnprintable(cell)
+	}
+	fmt.Fprintln(s.columns, strings.TrimRight(strings.Join(safe, "\t"), "\t"))
+}
+
+func (s *sheet) flush() {
+	if s.columns != nil {
+		_ = s.columns.Flush() // a builder takes everything
+	}
+}
+
+func (s *sheet) String() string {
+	s.flush()
+	return s.text.String()
+}
+
+// escapeUnprintable leaves quotes alone, since the node has quoted its odd names already.
+func escapeUnprintable(text string) string {
+	var escaped strings.Builder
+	for _, r := range text {
+		if strconv.IsPrint(r) {
+			escaped.WriteRune(r)
+		} else {
+			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return escaped.String()
+}
+
+func showCount(n int64) string { return strconv.FormatInt(n, 10) }
+
+func showBytes(n int64) string { return units.BytesSize(float64(n)) }
+
+func showName(name string) string { return strings.ReplaceAll(name, "_", " ") }
+
+func showShare(part, whole int64) string {
+	if whole <= 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(whole))
+}
+
+func showLatency(seconds float64) string {
+	return units.CustomSize("%.3g%s", seconds*1e6, 1000, []string{"µs", "ms", "s"})
+}
+
+func showAge(milliseconds int64) string {
+	return (time.Duration(max(0, milliseconds)) * time.Millisecond).Truncate(time.Second).String()
+}
