@@ -3,12 +3,13 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"syscall"
 	"time"
 )
 
-var errReplaced = errors.New("the connection limit was reached, and it was the quietest")
+var errReplaced = fmt.Errorf("%w: the connection limit was reached, and it was the quietest", ErrOverloaded)
 
 // Serve accepts connections until the server stops or the listener fails. It
 // closes the listener, and always returns an error. Each listener has its own

@@ -67,6 +67,8 @@ type Config struct {
 	Logger *slog.Logger
 	// Counters are shared by all connections. Optional.
 	Counters *network.Counters
+	// Observer is optional too.
+	Observer Observer
 }
 
 const (
@@ -82,6 +84,9 @@ func (c Config) withDefaults() (Config, error) {
 	c.MaxConnections = cmp.Or(c.MaxConnections, 1<<14)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, network.DefaultIdleTimeout)
 	c.Auth.Timeout = cmp.Or(c.Auth.Timeout, 10*time.Second)
+	if c.Observer == nil {
+		c.Observer = unobserved{}
+	}
 	c.Logger = quietlog.New(c.Logger)
 	switch {
 	case c.Memory < minMemory:

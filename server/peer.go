@@ -124,6 +124,7 @@ func (p *Peer) mayReport(err error) bool {
 	if p.conn.Err() != nil {
 		return false
 	}
+	p.server.config.Observer.Failed(err)
 	p.server.config.Logger.Warn("request failed", "peer", p.conn.RemoteAddr(), "error", fmt.Sprintf("%.1000s", err))
 	return true
 }
@@ -136,7 +137,7 @@ func (p *Peer) containPanic() {
 	}
 }
 
-var errEvicted = errors.New("it held memory that other connections were waiting for")
+var errEvicted = fmt.Errorf("%w: it held memory that other connections were waiting for", ErrOverloaded)
 
 type holder struct{ peer *Peer }
 

@@ -23,6 +23,7 @@ type replier struct {
 
 	mu       sync.Mutex // shared with the timer; never held while a handler runs
 	batch    *network.Batch
+	run      run
 	timer    *time.Timer
 	timerSet bool
 }
@@ -43,13 +44,15 @@ func (r *replier) answer(a *ask) {
 	}
 
 	p := r.peer
+	var tenant string
 	var body network.Body
 	var err error
 	switch index := int(chunk.Index); {
 	case stream != nil && (index < 0 || index >= stream.Chunks):
 		err = fmt.Errorf("stream %d has %d chunks, and no chunk %d", chunk.Stream, stream.Chunks, index)
 	case stream != nil:
-		r.workFor(stream.Tenant)
+		tenant = stream.Tenant
+		r.workFor(tenant)
 		body, err = stream.Chunk(p.conn.Context(), ChunkRequest{
 			Index: index, AsStream: a.isStream, Yielding: r.shift.besideLight, Received: a.received,
 		})
@@ -66,7 +69,7 @@ func (r *replier) answer(a *ask) {
 	default:
 		err = fmt.Errorf("no stream is named %.200q", a.name)
 	}
-	r.send(a, body, err)
+	r.send(a, tenant, body, err)
 }
 
 // workFor ends a shift that is over, and waits for the next.
@@ -103,7 +106,7 @@ func (r *replier) find(id int64) *openStream {
 }
 
 // send ignores the batch's ClosedErrors, which the responder sees by itself.
-func (r *replier) send(a *ask, body network.Body, failure error) {
+func (r *replier) send(a *ask, tenant string, body network.Body, failure error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.setTimer()
@@ -114,6 +117,7 @@ func (r *replier) send(a *ask, body network.Body, failure error) {
 			failure = r.batch.Chunk(a.chunk, body)
 		}
 		if failure == nil {
+			r.run.add(r.peer.server.config.Observer, tenant, body.Size(), a.received)
 			return
 		}
 		if _, unsent := errors.AsType[*network.BodyError](failure); !unsent {
@@ -144,14 +148,19 @@ func (r *replier) setTimer() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.timerSet = false
-		_ = r.batch.Flush()
+		r.flushLocked()
 	})
 }
 
 func (r *replier) flush() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.flushLocked()
+}
+
+func (r *replier) flushLocked() {
 	_ = r.batch.Flush()
+	r.run.report(r.peer.server.config.Observer)
 }
 
 func (r *replier) stop() {

@@ -13,6 +13,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/blockd/blockd/internal/budget"
@@ -34,6 +35,7 @@ type Server struct {
 	stopAccepting context.CancelFunc
 	seats         chan struct{} // one element for each socket; never closed
 	running       sync.WaitGroup
+	openStreams   atomic.Int64
 
 	mu      sync.Mutex
 	sockets map[*socket]struct{}
@@ -60,14 +62,14 @@ func New(config Config) (*Server, error) {
 
 // Stats is a server's present load.
 type Stats struct {
-	Connections int
+	Connections, OpenStreams int
 	// Memory is the part of [Config.Memory] in use.
 	Memory int64
 }
 
 // Stats returns the present load.
 func (s *Server) Stats() Stats {
-	return Stats{Connections: len(s.seats), Memory: s.memory.Used()}
+	return Stats{Connections: len(s.seats), OpenStreams: int(s.openStreams.Load()), Memory: s.memory.Used()}
 }
 
 // Shutdown closes the listeners, takes no new calls, and closes each connection

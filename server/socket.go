@@ -166,6 +166,7 @@ func (k *socket) serveLanes(nc net.Conn, certified auth.Identity) {
 
 func (k *socket) logRefusal(err error) {
 	if errors.Is(err, auth.ErrRefused) {
+		k.server.config.Observer.Failed(&network.ClosedError{Cause: err})
 		k.server.config.Logger.Warn("authentication failed", "peer", k.nc.RemoteAddr(), "cause", err)
 		return
 	}
@@ -182,6 +183,9 @@ func (s *Server) logEnd(peer net.Addr, err error) {
 	}
 	if closed, ok := errors.AsType[*network.ClosedError](err); ok {
 		err = closed.Cause
+	}
+	if level == slog.LevelWarn {
+		s.config.Observer.Failed(&network.ClosedError{Cause: err})
 	}
 	s.config.Logger.Log(context.Background(), level, "connection closed", "peer", peer, "cause", err)
 }

@@ -70,6 +70,7 @@ func (p *Peer) OpenStream(ctx context.Context, stream Stream) (id int64, err err
 			break
 		}
 		if id, err = p.streams.add(open, share); err == nil {
+			p.server.openStreams.Add(1)
 			return id, nil
 		}
 		p.memory.Give(open.cost)
@@ -104,6 +105,7 @@ func (s *openStream) markAnswered(index int) bool {
 
 func (p *Peer) closeStream(s *openStream) {
 	p.streams.remove(s)
+	p.server.openStreams.Add(-1)
 	p.memory.Give(s.cost)
 	if s.Close != nil {
 		defer p.containPanic()

@@ -182,7 +182,7 @@ func TestWorkThatExpiredInTheQueueIsNotRun(t *testing.T) {
 		var reply envelope.Reply
 		wiretest.Must(t, errors.Join(err, reply.Parse(encoded)))
 		wiretest.Equal(t, "code", call.Code(reply.Code), call.DeadlineExceeded)
-		wiretest.Equal(t, "pool", pool.Stats(), call.PoolStats{Name: "one", Running: 1, Expired: 1})
+		wiretest.Equal(t, "pool", pool.Stats(), call.PoolStats{Name: "one", Workers: 1, Running: 1, Expired: 1})
 
 		g.open()
 		wiretest.Must(t, failure(first.Wait()))
@@ -206,7 +206,7 @@ func TestFloodedServiceIsBusyAndSlowsNoOther(t *testing.T) {
 			wiretest.Equal(t, "retryable", e.Retryable, true)
 		}
 		r.expectEcho()
-		wiretest.Equal(t, "pool", r.services.Pools()[0], call.PoolStats{Name: "small", Running: 2, Queued: 3, Refused: 45})
+		wiretest.Equal(t, "pool", r.services.Pools()[0], call.PoolStats{Name: "small", Workers: 2, Running: 2, Queued: 3, Refused: 45})
 		g.open()
 		for _, future := range futures[:5] {
 			wiretest.Must(t, failure(future.Wait()))

@@ -30,8 +30,8 @@ func NewPool(name string, workers, length int) *Pool {
 
 // PoolStats is a pool's present load and its totals.
 type PoolStats struct {
-	Name            string
-	Running, Queued int
+	Name                     string
+	Workers, Running, Queued int
 	// Refused calls found the queue full. Expired ones ended in it, and were not run.
 	Refused, Expired int64
 }
@@ -40,7 +40,7 @@ type PoolStats struct {
 func (p *Pool) Stats() PoolStats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return PoolStats{p.name, p.running, p.queue.Len(), p.refused, p.expired}
+	return PoolStats{p.name, p.workers, p.running, p.queue.Len(), p.refused, p.expired}
 }
 
 // submit reports whether the call was taken.

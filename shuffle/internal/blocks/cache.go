@@ -32,12 +32,14 @@ type Cache struct {
 	limit  int64
 	used   atomic.Int64
 	shards [shardCount]shard
+	misses atomic.Int64
 }
 
 type shard struct {
 	mu      sync.Mutex
 	outputs map[outputKey]*output
-	_       [48]byte // a cache line to itself
+	hits    int64    // here, since the lock is taken anyway
+	_       [40]byte // a cache line to itself
 }
 
 // NewCache returns a cache of limit bytes. The caller must call [Cache.Run].
@@ -45,6 +47,18 @@ func NewCache(limit int64) *Cache { return &Cache{limit: limit} }
 
 // Used is the memory that the cache holds.
 func (c *Cache) Used() int64 { return c.used.Load() }
+
+// Lookups counts those that found an output cached, and those that had to load one. One that
+// finds an output out of date does both.
+func (c *Cache) Lookups() (hits, misses int64) {
+	for i := range c.shards {
+		s := &c.shards[i]
+		s.mu.Lock()
+		hits += s.hits
+		s.mu.Unlock()
+	}
+	return hits, c.misses.Load()
+}
 
 // Run lets go of unused outputs until ctx ends.
 func (c *Cache) Run(ctx context.Context) { clock.Every(ctx, stale/3, c.sweep) }
@@ -58,6 +72,9 @@ func (c *Cache) get(key outputKey) *output {
 	s := c.shardOf(key)
 	s.mu.Lock()
 	o := s.outputs[key]
+	if o != nil {
+		s.hits++
+	}
 	s.mu.Unlock()
 	return o
 }

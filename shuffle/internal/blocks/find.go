@@ -48,6 +48,7 @@ func (c *Cache) current(caller disk.Caller, e *executors.Executor, key outputKey
 		}
 		c.drop(key)
 	}
+	c.misses.Add(1)
 	o, err := c.fill(caller, e, key)
 	if errors.Is(err, disk.ErrChanged) {
 		o, err = c.fill(caller, e, key) // a commit was under way

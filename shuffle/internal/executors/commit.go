@@ -38,9 +38,9 @@ func (t *Table) commit(group []change) []error {
 }
 
 func (t *Table) publish(tx *transaction) {
-	t.size = tx.size
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.size = tx.size
 	for key, e := range tx.writes {
 		if e == nil {
 			delete(t.byKey, key)

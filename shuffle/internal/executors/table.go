@@ -26,6 +26,9 @@ const (
 	maxDirsLength = 64 << 10
 )
 
+// ErrUnknown ends the error for an executor that has no registration.
+var ErrUnknown = errors.New("is not registered")
+
 // Executor is one registration. It never changes: a repeat makes a new one.
 type Executor struct {
 	Key
@@ -82,9 +85,9 @@ type Table struct {
 	claims  *claims // nil unless Exclusive; changed under committing
 
 	committing sync.Mutex // taken before mu
-	size       int64
 
 	mu     sync.RWMutex
+	size   int64 // changed under both locks
 	byKey  map[Key]*Executor
 	hosted map[Key]*Executor // changed under both locks
 }
@@ -167,7 +170,7 @@ func (t *Table) Find(key Key) (*Executor, error) {
 	if e := t.lookupHosted(key); e != nil {
 		return e, nil
 	}
-	return nil, fmt.Errorf("executor %.100q of application %.100q is not registered", key.ID, key.App)
+	return nil, fmt.Errorf("executor %.100q of application %.100q %w", key.ID, key.App, ErrUnknown)
 }
 
 func (t *Table) lookup(key Key) *Executor {
@@ -188,4 +191,11 @@ func (t *Table) Count() int {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return len(t.byKey)
+}
+
+// Used is the part of [Config.Memory] in use.
+func (t *Table) Used() int64 {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.size
 }
