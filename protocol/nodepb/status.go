@@ -1,12 +1,13 @@
 package nodepb
 
-// The names of the budgets that every node has.
+// The names of the budgets.
 const (
 	ConnectionMemory   = "connection_memory"
 	CacheMemory        = "cache_memory"
 	RegistrationMemory = "registration_memory"
 	Connections        = "connections"
 	OpenFiles          = "open_files"
+	Uploads            = "unfinished_uploads" // unless uploads are off
 )
 
 // Budget returns the budget of a name, or nil.

@@ -2,10 +2,11 @@ package disk
 
 import (
 	"errors"
-	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -53,29 +54,62 @@ type Entry struct {
 	// Relative is its path below the executor's directory.
 	Relative string
 	Changed  time.Time
+	Size     int64
 }
 
-// Walk calls visit with the files of each subdirectory, until that returns false.
+// Walk calls visit with the files of each subdirectory, a few at a time, until that returns false.
 func (d Dir) Walk(caller Caller, visit func([]Entry) bool) error {
 	if err := d.check(); err != nil {
 		return err
 	}
-	subDirs, err := d.list(caller, "", unix.S_IFDIR)
-	for _, sub := range subDirs {
-		child, err := d.child(sub.Relative)
+	for subDirs, err := range d.list(caller, "", unix.S_IFDIR) {
 		if err != nil {
 			return err
 		}
-		files, err := child.list(caller, sub.Relative+"/", unix.S_IFREG)
-		if err != nil || !visit(files) {
-			return err
+		for _, sub := range subDirs {
+			child, err := d.child(sub.Relative)
+			if err != nil {
+				return err
+			}
+			for files, err := range child.list(caller, sub.Relative+"/", unix.S_IFREG) {
+				if err != nil || !visit(files) {
+					return err
+				}
+			}
 		}
 	}
-	return err
+	return nil
 }
 
-// list takes a directory that does not exist for an empty one.
-func (d Dir) list(caller Caller, prefix string, kind uint32) (entries []Entry, err error) {
+// list takes a directory that does not exist for an empty one. It gives up its thread between
+// batches, since a large directory that is not cached would otherwise pass for a hung disk.
+func (d Dir) list(caller Caller, prefix string, kind uint32) iter.Seq2[[]Entry, error] {
+	const batchSize = 256
+	return func(yield func([]Entry, error) bool) {
+		names, err := d.names(caller)
+		for batch := range slices.Chunk(names, batchSize) {
+			var entries []Entry
+			err = d.inside(caller, func(fd int) error {
+				for _, name := range batch {
+					var stat unix.Stat_t
+					err := unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+					if err == nil && uint32(stat.Mode)&unix.S_IFMT == kind { //nolint:unconvert // Mode is narrower on macOS
+						entries = append(entries, Entry{prefix + name, time.Unix(0, stat.Ctim.Nano()), stat.Size})
+					}
+				}
+				return nil
+			})
+			if err != nil || !yield(entries, nil) {
+				break
+			}
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			yield(nil, err)
+		}
+	}
+}
+
+func (d Dir) names(caller Caller) (names []string, err error) {
 	err = d.inside(caller, func(fd int) error {
 		own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 		if err != nil {
@@ -83,27 +117,13 @@ func (d Dir) list(caller Caller, prefix string, kind uint32) (entries []Entry, e
 		}
 		dir := os.NewFile(uintptr(own), d.Path)
 		defer dir.Close()
-		for {
-			names, err := dir.Readdirnames(1024)
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			if err != nil {
-				return err
-			}
-			for _, name := range names {
-				var stat unix.Stat_t
-				err := unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
-				if err == nil && uint32(stat.Mode)&unix.S_IFMT == kind { //nolint:unconvert // Mode is narrower on macOS
-					entries = append(entries, Entry{prefix + name, time.Unix(0, stat.Ctim.Nano())})
-				}
-			}
-		}
+		names, err = dir.Readdirnames(0)
+		return err
 	})
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+	if err != nil {
+		return nil, err
 	}
-	return entries, err
+	return names, nil
 }
 
 // Volume identifies the file system that a directory was seen on. It tells a

@@ -15,6 +15,8 @@ const (
 	hangAfter = 3 * time.Second
 	// faultMemory is how long an I/O error counts against a disk.
 	faultMemory = 30 * time.Second
+
+	hangs = "reads hang"
 )
 
 type health struct {
@@ -52,7 +54,7 @@ func (d *disk) checkHealth() {
 	var problem *string
 	switch {
 	case max(d.work.longestHeld(), d.lookups.longestHeld(), d.quick.longestHeld(now)) > hangAfter:
-		problem = new("reads hang")
+		problem = new(hangs)
 	case now.Sub(h.faultedAt) < faultMemory:
 		problem = new("reads fail with I/O errors")
 	}

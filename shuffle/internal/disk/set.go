@@ -56,6 +56,7 @@ type Set struct {
 	config    Config
 	disks     []*disk
 	forbidden string
+	home      *disk        // the forbidden directory's, only to be watched
 	missing   []string     // roots that did not exist at the start
 	elsewhere *gate        // look-ups of paths that name no disk
 	settled   atomic.Int64 // descriptors kept out of the spare ones
@@ -70,6 +71,7 @@ type disk struct {
 	quick       quickLane
 	descriptors descriptorTable
 	health      health
+	space       atomic.Pointer[space]
 	// mustWait is set once the file system has refused to try a read without waiting.
 	mustWait atomic.Bool
 }
@@ -77,10 +79,11 @@ type disk struct {
 // Open checks the configuration. The caller must then call [Set.Run].
 func Open(config Config) (*Set, error) {
 	s := &Set{config: config, elsewhere: newGate(lookupThreads)}
-	var err error
-	if s.forbidden, _, err = resolveConfigured(config.Forbidden); err != nil {
+	forbidden, alias, err := resolveConfigured(config.Forbidden)
+	if err != nil {
 		return nil, err
 	}
+	s.forbidden, s.home = forbidden, s.newDisk(forbidden, alias)
 	var missing []string
 	for _, dir := range config.Roots {
 		root, alias, err := resolveConfigured(dir)
@@ -137,9 +140,13 @@ func (s *Set) Run(ctx context.Context) {
 	for _, d := range s.disks {
 		janitors.Go(func() { d.descriptors.tend(ctx) })
 	}
+	watched := append(slices.Clip(s.disks), s.home)
+	for _, d := range watched {
+		janitors.Go(func() { d.watchSpace(ctx) })
+	}
 	// Not a janitor's job, since closing a file can hang with its disk.
 	clock.Every(ctx, time.Second, func() {
-		for _, d := range s.disks {
+		for _, d := range watched {
 			d.checkHealth()
 			d.work.forgetIdleApps()
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"sync/atomic"
 
 	"github.com/blockd/blockd/shuffle/internal/database"
 	"github.com/blockd/blockd/shuffle/internal/disk"
@@ -49,7 +50,7 @@ func decodeRecord(key, value []byte) (record, error) {
 }
 
 func (r record) executor(disks *disk.Set) *Executor {
-	e := &Executor{Key: r.key, subDirs: int(r.subDirs), absence: newAbsence(len(r.dirs))}
+	e := &Executor{Key: r.key, subDirs: int(r.subDirs), absence: newAbsence(len(r.dirs)), sizes: make([]atomic.Int64, len(r.dirs))}
 	for _, dir := range r.dirs {
 		e.Registered = append(e.Registered, dir.registered)
 		e.Dirs = append(e.Dirs, disks.Restore(dir.path))

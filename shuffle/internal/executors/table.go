@@ -44,6 +44,7 @@ type Executor struct {
 	subDirs int
 	volumes []disk.Volume // zero for a directory that was never seen
 	absence *absence
+	sizes   []atomic.Int64 // of Dirs
 }
 
 // Key names an executor.
@@ -132,7 +133,7 @@ func (t *Table) Register(ctx context.Context, key Key, dirs []string, subDirs in
 	}
 	e := &Executor{
 		Key: key, Registered: dirs, Serial: t.serial.Add(1), subDirs: subDirs,
-		absence: newAbsence(len(dirs)),
+		absence: newAbsence(len(dirs)), sizes: make([]atomic.Int64, len(dirs)),
 	}
 	for _, name := range dirs {
 		dir, volume, err := t.config.Disks.Locate(ctx, name)

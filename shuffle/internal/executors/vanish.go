@@ -35,13 +35,14 @@ func (a *absence) all(atLeast int32) bool {
 	return true
 }
 
-// watchDirectories has a goroutine for each disk, so that one that hangs stops
+// watchDirectories has goroutines for each disk, so that one that hangs stops
 // only its own.
 func (t *Table) watchDirectories(ctx context.Context) {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	for _, root := range t.config.Disks.Roots() {
 		watchers.Go(func() { clock.Every(ctx, watchPeriod, func() { t.inspect(ctx, root) }) })
+		watchers.Go(func() { clock.Every(ctx, measurePeriod, func() { t.measure(ctx, root) }) })
 	}
 }
 

@@ -1,0 +1,153 @@
+// Package tally counts what a node does, in bounded memory. Nothing in it waits for a disk.
+package tally
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/blockd/blockd/internal/clock"
+	"github.com/blockd/blockd/protocol/nodepb"
+)
+
+// Kind is a kind of request.
+type Kind int
+
+// The kinds.
+const (
+	Fetch Kind = iota
+	Open
+	Register
+	Remove
+	Upload
+	Download
+	Push
+	Finalize
+	Other
+)
+
+var kindNames = [...]string{
+	Fetch: "fetch", Open: "open", Register: "register", Remove: "remove", Upload: "upload", Download: "download",
+	Push: "push", Finalize: "finalize", Other: "other",
+}
+
+// bounds are in seconds.
+var bounds = [...]float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30}
+
+type histogram struct {
+	counts  [len(bounds) + 1]int64
+	seconds float64
+}
+
+func (h *histogram) add(count int64, each time.Duration) {
+	at, _ := slices.BinarySearch(bounds[:], each.Seconds())
+	h.counts[at] += count
+	h.seconds += float64(count) * each.Seconds()
+}
+
+type traffic struct{ blocksServed, bytesServed, blocksStored, bytesStored int64 }
+
+func (t *traffic) add(more traffic) {
+	t.blocksServed += more.blocksServed
+	t.bytesServed += more.bytesServed
+	t.blocksStored += more.blocksStored
+	t.bytesStored += more.bytesStored
+}
+
+func (t *traffic) message() *nodepb.Traffic {
+	return &nodepb.Traffic{
+		BlocksServed: t.blocksServed, BytesServed: t.bytesServed, BlocksStored: t.blocksStored, BytesStored: t.bytesStored,
+	}
+}
+
+// Tally is a node's totals. The zero value is ready. One lock is enough, since fetches are
+// reported in runs, and everything else costs far more than the lock.
+type Tally struct {
+	Errors Errors
+
+	mu       sync.Mutex
+	total    traffic
+	apps     appTable
+	latency  [len(kindNames)]histogram
+	failures map[string]int64
+}
+
+// Served counts fetched blocks, which each took as long. It implements server.Observer.
+func (t *Tally) Served(app string, blocks, bytes int64, took time.Duration) {
+	now := clock.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.latency[Fetch].add(blocks, took)
+	t.move(app, traffic{blocksServed: blocks, bytesServed: bytes}, now)
+}
+
+// Downloaded counts a range of a named block, and with its last range the block.
+func (t *Tally) Downloaded(app string, bytes int64, last bool) {
+	moved := traffic{bytesServed: bytes}
+	if last {
+		moved.blocksServed = 1
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.move(app, moved, clock.Now())
+}
+
+// Stored counts a committed upload.
+func (t *Tally) Stored(app string, bytes int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.move(app, traffic{blocksStored: 1, bytesStored: bytes}, clock.Now())
+}
+
+func (t *Tally) move(app string, moved traffic, now time.Time) {
+	t.total.add(moved)
+	t.apps.add(app, moved, now)
+}
+
+// Answered counts a request that is not a fetch. It suits a defer, with clock.Now.
+func (t *Tally) Answered(kind Kind, began time.Time) {
+	took := time.Since(began)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.latency[kind].add(1, took)
+}
+
+// Failed counts a failure. It implements server.Observer.
+func (t *Tally) Failed(err error) {
+	reason := reasonOf(err)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failures == nil {
+		t.failures = map[string]int64{}
+	}
+	t.failures[reason]++
+}
+
+// Fill sets the traffic, latency, failures, errors and applications of a status. It takes over
+// present, which is what each application has on the node, by its id.
+func (t *Tally) Fill(status *nodepb.Status, present map[string]*nodepb.App) {
+	status.RecentErrors = t.Errors.list()
+	status.Latency, status.Failures = map[string]*nodepb.Histogram{}, map[string]int64{}
+	now := clock.Now()
+
+	t.mu.Lock()
+	status.Traffic = t.total.message()
+	for kind, h := range t.latency {
+		status.Latency[kindNames[kind]] = &nodepb.Histogram{
+			BoundsSeconds: slices.Clone(bounds[:]), Counts: h.counts[:], SumSeconds: h.seconds,
+		}
+	}
+	for _, reason := range reasons {
+		status.Failures[reason] = t.failures[reason]
+	}
+	status.OtherApps = &nodepb.App{Id: nodepb.OtherApps, Traffic: t.apps.unlisted.message()}
+	known := t.apps.snapshot(present, now)
+	t.mu.Unlock()
+
+	// Not under the lock: there can be tens of thousands.
+	listed := list(status, known, present, now)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.apps.listed = listed
+}
