@@ -61,6 +61,10 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	// Otherwise the first line after the log's reader has gone ends the process.
 	signal.Ignore(syscall.SIGPIPE)
 	log := c.logger()
+	held, err := c.adoptSockets()
+	if err != nil {
+		return wrongCall{err}
+	}
 	daemon, err := c.resolve(log)
 	if err != nil {
 		return settingsError(err)
@@ -75,7 +79,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	listeners, err := listen(daemon.Addrs)
+	listeners, err := held.orListen(daemon.Addrs)
 	if err != nil {
 		return errors.Join(err, n.Close())
 	}
@@ -101,8 +105,10 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if page != nil {
 		log.Info("status page", "url", page.URL())
 	}
+	notifyReady(log)
 	<-ctx.Done()
 
+	notifyStopping(log)
 	log.Info("stopping")
 	stopErr := c.stop(n, log)
 	if err := serving.Wait(); !errors.Is(err, server.ErrStopped) {

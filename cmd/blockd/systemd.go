@@ -1,0 +1,51 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/coreos/go-systemd/v22/activation"
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+)
+
+// heldSockets are listeners that a service manager opened and passed on. It keeps them
+// open through a restart, so that clients wait in the backlog and are not refused.
+type heldSockets []net.Listener
+
+// adoptSockets puts the addresses of any held sockets in the place of --listen,
+// so that they come under its rules.
+func (c *serveCommand) adoptSockets() (heldSockets, error) {
+	held, err := activation.Listeners()
+	if err != nil {
+		return nil, err
+	}
+	if len(held) > 0 && len(c.Listen) > 0 {
+		return nil, errors.New("the socket unit gives the address: leave out --listen and BLOCKD_LISTEN")
+	}
+	for i, listener := range held {
+		if _, tcp := listener.(*net.TCPListener); !tcp {
+			return nil, fmt.Errorf("socket %d of the socket unit is not a TCP listener: use ListenStream= with a port, and Accept=no", i+1)
+		}
+		c.Listen = append(c.Listen, address(listener.Addr().String()))
+	}
+	return held, nil
+}
+
+func (h heldSockets) orListen(addrs []*net.TCPAddr) ([]net.Listener, error) {
+	if len(h) > 0 {
+		return h, nil
+	}
+	return listen(addrs)
+}
+
+func notifyReady(log *slog.Logger)    { notify(systemd.SdNotifyReady, log) }
+func notifyStopping(log *slog.Logger) { notify(systemd.SdNotifyStopping, log) }
+
+// notify does nothing unless a service manager asked to be told.
+func notify(state string, log *slog.Logger) {
+	if _, err := systemd.SdNotify(false, state); err != nil {
+		log.Warn("cannot notify the service manager", "state", state, "error", err)
+	}
+}
