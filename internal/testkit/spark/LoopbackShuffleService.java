@@ -7,6 +7,8 @@ import org.apache.spark.deploy.ExternalShuffleService;
 import org.apache.spark.network.TransportContext;
 import org.apache.spark.network.crypto.AuthServerBootstrap;
 import org.apache.spark.network.server.TransportServerBootstrap;
+import org.apache.spark.network.shuffle.ExternalBlockHandler;
+import org.apache.spark.network.shuffle.RemoteBlockPushResolver;
 import org.apache.spark.network.util.TransportConf;
 
 /**
@@ -50,7 +52,11 @@ public final class LoopbackShuffleService {
     List<TransportServerBootstrap> handshakes = security.isAuthenticationEnabled()
         ? List.of(new AuthServerBootstrap(transport, security))
         : List.of();
-    return new TransportContext(transport, service.getBlockHandler(), true)
+    // Only Spark's service for YARN can merge, and this is how it puts its handler together.
+    ExternalBlockHandler handler = conf.getBoolean("spark.shuffle.push.enabled", false)
+        ? new ExternalBlockHandler(transport, null, new RemoteBlockPushResolver(transport, null))
+        : service.getBlockHandler();
+    return new TransportContext(transport, handler, true)
         .createServer("127.0.0.1", 0, handshakes)
         .getPort();
   }

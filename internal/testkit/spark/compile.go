@@ -10,7 +10,8 @@ import (
 )
 
 // Compile compiles the Java files at the top of sources against Spark's jars,
-// and returns the path of a jar, in a new directory beneath dir.
+// and returns the path of a jar, in a new directory beneath dir. The jar also
+// holds the sources' META-INF, if they have one.
 func (d Distribution) Compile(ctx context.Context, dir string, sources fs.FS) (string, error) {
 	javac, err := jdkTool("javac")
 	if err != nil {
@@ -42,7 +43,11 @@ func (d Distribution) Compile(ctx context.Context, dir string, sources fs.FS) (s
 	if err := run(ctx, javac, args...); err != nil {
 		return "", err
 	}
-	return jar, run(ctx, archiver, "--create", "--file", jar, "-C", classes, ".")
+	args = []string{"--create", "--file", jar, "-C", classes, "."}
+	if _, err := fs.Stat(sources, "META-INF"); err == nil {
+		args = append(args, "-C", dir, "META-INF")
+	}
+	return jar, run(ctx, archiver, args...)
 }
 
 // jdkTool looks where Spark's scripts do: in $JAVA_HOME, or else on the path.

@@ -14,6 +14,9 @@ import (
 
 const startTimeout = 3 * time.Minute
 
+// Merging is the setting that gives the service Spark's merger of pushed blocks.
+const Merging = "spark.shuffle.push.enabled=true"
+
 //go:embed LoopbackShuffleService.java
 var serviceSource embed.FS
 
