@@ -1,0 +1,73 @@
+package disk
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// Why [Set.Try] would not look at a directory.
+var (
+	ErrOutside   = errors.New("not beneath any --dir")
+	ErrForbidden = errors.New("in --data-dir")
+)
+
+var errHangs = errors.New("the disk does not answer")
+
+// Trial is why this process may not use a directory. Write is not tried if Read fails.
+type Trial struct{ Read, Write error }
+
+// Try finds out what can be done in a root, or in a directory beneath one, and changes
+// nothing. Unlike [Set.Locate] it follows no link, and so never looks outside the roots.
+func (s *Set) Try(ctx context.Context, name string) Trial {
+	path := filepath.Clean(name)
+	holds := func(root string) bool { return root == path || beneath(root, path) }
+	if i := slices.IndexFunc(s.disks, func(d *disk) bool { return holds(d.alias) }); i >= 0 {
+		path = filepath.Join(s.disks[i].root, path[len(s.disks[i].alias):])
+	}
+	i := slices.IndexFunc(s.disks, func(d *disk) bool { return holds(d.root) })
+	switch {
+	case holds(s.forbidden):
+		return Trial{Read: ErrForbidden}
+	case i < 0:
+		return Trial{Read: ErrOutside}
+	}
+
+	d := s.disks[i]
+	if problem := d.health.problem.Load(); problem != nil {
+		return Trial{Read: errors.New(*problem)}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, hangAfter, errHangs)
+	defer cancel()
+	seat, err := d.work.enter(Caller{Context: ctx})
+	if err != nil {
+		return Trial{Read: err}
+	}
+	result := make(chan Trial, 1)
+	s.lookups.Go(func() {
+		defer d.work.leave(seat)
+		result <- try(path)
+	})
+	select {
+	case trial := <-result:
+		return trial
+	case <-ctx.Done():
+		return Trial{Read: context.Cause(ctx)}
+	}
+}
+
+func try(path string) Trial {
+	fd, err := openNoLinks(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return Trial{Read: err}
+	}
+	defer unix.Close(fd)
+	// AT_EACCESS counts the process's capabilities too.
+	if err := unix.Faccessat(fd, ".", unix.X_OK, unix.AT_EACCESS); err != nil {
+		return Trial{Read: err}
+	}
+	return Trial{Write: unix.Faccessat(fd, ".", unix.W_OK, unix.AT_EACCESS)}
+}

@@ -1,0 +1,103 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/nodepb"
+	"github.com/blockd/blockd/shuffle/internal/access"
+	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/executors"
+	"github.com/blockd/blockd/shuffle/internal/operator"
+)
+
+// patient answers "blockd doctor", whose own user, limits and mounts are not the node's.
+type patient struct {
+	node *Node
+	// Found at the start, since the disk may hang later.
+	dataDirInMemory bool
+
+	mu        sync.Mutex
+	listeners []string
+}
+
+func newPatient(n *Node) *patient {
+	p := &patient{node: n, dataDirInMemory: inMemory(n.config.DataDir)}
+	services := access.Guard(n.handlers.Services)
+	access.HandleForOperators(services, operator.Setup, p.setup)
+	access.Handle(services, operator.Unregister, p.unregister)
+	return p
+}
+
+func (p *patient) noteListener(addr net.Addr) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.listeners = append(p.listeners, addr.String())
+}
+
+func (p *patient) setup(ctx context.Context, request *nodepb.SetupRequest) (*nodepb.Setup, error) {
+	if len(request.GetDirs()) > operator.MaxJudged {
+		return nil, call.Errorf(call.TooLarge, "at most %d directories can be judged at once", operator.MaxJudged)
+	}
+	c := p.node.config
+	setup := &nodepb.Setup{
+		Version: c.Version, Uid: uint32(os.Geteuid()), Uploads: !c.NoUploads,
+		DataDir: absolute(c.DataDir), DataDirInMemory: p.dataDirInMemory,
+		Descriptors: int64(c.Descriptors), MaxConnections: int64(c.MaxConnections),
+	}
+	for _, dir := range c.Dirs {
+		setup.Dirs = append(setup.Dirs, absolute(dir))
+	}
+	for _, dir := range request.GetDirs() {
+		setup.Verdicts = append(setup.Verdicts, verdictOf(p.node.disks.Try(ctx, string(dir))))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	setup.Listeners = slices.Clone(p.listeners)
+	return setup, nil
+}
+
+func absolute(path string) []byte {
+	if whole, err := filepath.Abs(path); err == nil {
+		path = whole
+	}
+	return []byte(path)
+}
+
+func verdictOf(trial disk.Trial) *nodepb.Verdict {
+	err, denied := trial.Read, nodepb.Verdict_UNREADABLE
+	if err == nil {
+		err, denied = trial.Write, nodepb.Verdict_UNWRITABLE
+	}
+	kind := nodepb.Verdict_FAILING
+	switch {
+	case err == nil:
+		return &nodepb.Verdict{Kind: nodepb.Verdict_USABLE}
+	case errors.Is(err, disk.ErrOutside):
+		kind = nodepb.Verdict_OUTSIDE
+	case errors.Is(err, disk.ErrForbidden):
+		kind = nodepb.Verdict_IN_DATA_DIR
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
+		kind = nodepb.Verdict_ABSENT
+	case errors.Is(err, unix.EROFS):
+		kind = nodepb.Verdict_READ_ONLY_MOUNT
+	case errors.Is(err, fs.ErrPermission):
+		kind = denied
+	}
+	return &nodepb.Verdict{Kind: kind, Detail: err.Error()}
+}
+
+// unregister gives an application no new power: it can replace its registrations anyway.
+func (p *patient) unregister(grant access.Grant, request *nodepb.UnregisterRequest) (*nodepb.UnregisterReply, error) {
+	key := executors.Key{App: grant.App(), ID: request.GetExecutor()}
+	return &nodepb.UnregisterReply{}, p.node.executors.Unregister(grant.Context(), key)
+}
