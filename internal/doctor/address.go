@@ -1,0 +1,148 @@
+package doctor
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/prometheus/procfs"
+)
+
+// checkAddress compares where executors dial with where the daemon listens. It dials nothing.
+func (e *exam) checkAddress(ctx context.Context) {
+	host := e.environment.get("SPARK_LOCAL_HOSTNAME")
+	if host.value == "" && !host.opaque {
+		host = e.environment.get("SPARK_LOCAL_IP")
+	}
+	if host.opaque {
+		e.unreadable(Address, host)
+		return
+	}
+	ctx, cancel := e.step(ctx)
+	defer cancel()
+	dialled, err := executorsAddr(ctx, host.value)
+	if host.value == "" {
+		host.origin = "this host's address, as Spark picks it"
+	}
+	if err != nil {
+		e.note(Address, Fault, "executors cannot find their own address (%s): %v", host.origin, err).
+			mend("add the name to /etc/hosts, or set SPARK_LOCAL_IP for the Worker")
+		return
+	}
+
+	switch listeners := e.listeners(); {
+	case listeners == nil:
+		e.note(Address, Unchecked, "%s", e.noSetup)
+	case covers(listeners, dialled):
+		e.note(Address, Passed, "blockd listens at %s, which executors dial (%s)", dialled, host.origin)
+	default:
+		flags := "--listen :" + e.port()
+		if !e.demands.secret {
+			flags += " and --secret-file, or --no-auth if the network is trusted"
+		}
+		e.note(Address, Fault, "blockd listens only at %v, but executors dial %s (%s)", listeners, dialled, host.origin).
+			mend("start blockd with %s. If the Worker has another SPARK_LOCAL_IP or SPARK_LOCAL_HOSTNAME, set that for the doctor too", flags)
+	}
+}
+
+// executorsAddr takes an empty name for this host's.
+func executorsAddr(ctx context.Context, name string) (netip.Addr, error) {
+	if name != "" {
+		return resolve(ctx, name)
+	}
+	name, err := os.Hostname()
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	named, err := resolve(ctx, name)
+	if err != nil {
+		return named, err
+	}
+	return sparksChoice(named, interfaceAddrs()), nil
+}
+
+func resolve(ctx context.Context, name string) (netip.Addr, error) {
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	return preferIPv4(addrs), nil
+}
+
+// preferIPv4 does as Java does.
+func preferIPv4(addrs []netip.Addr) netip.Addr {
+	return addrs[max(0, slices.IndexFunc(addrs, func(a netip.Addr) bool { return a.Unmap().Is4() }))].Unmap()
+}
+
+// sparksChoice passes over a host name that leads to loopback, if an interface has a better address.
+func sparksChoice(named netip.Addr, interfaces [][]netip.Addr) netip.Addr {
+	if !named.IsLoopback() {
+		return named
+	}
+	for _, addrs := range interfaces {
+		addrs = slices.DeleteFunc(addrs, func(a netip.Addr) bool { return a.IsLoopback() || a.IsLinkLocalUnicast() })
+		if len(addrs) > 0 {
+			return preferIPv4(addrs)
+		}
+	}
+	return named
+}
+
+// interfaceAddrs leaves out what cannot be listed.
+func interfaceAddrs() (all [][]netip.Addr) {
+	interfaces, _ := net.Interfaces()
+	for _, each := range interfaces {
+		prefixes, _ := each.Addrs()
+		var addrs []netip.Addr
+		for _, text := range prefixes {
+			if prefix, err := netip.ParsePrefix(text.String()); err == nil {
+				addrs = append(addrs, prefix.Addr())
+			}
+		}
+		all = append(all, addrs)
+	}
+	return all
+}
+
+// listeners are those on the port that executors dial. Without the daemon's word, the kernel's will do.
+func (e *exam) listeners() (onPort []netip.AddrPort) {
+	for _, text := range e.setup.GetListeners() {
+		if addr, err := netip.ParseAddrPort(text); err == nil && strconv.Itoa(int(addr.Port())) == e.port() {
+			onPort = append(onPort, addr)
+		}
+	}
+	if onPort == nil {
+		return e.kernelListeners()
+	}
+	return onPort
+}
+
+// kernelListeners finds none where there is no /proc.
+func (e *exam) kernelListeners() (onPort []netip.AddrPort) {
+	const listening = 0x0a
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return nil
+	}
+	v4, _ := proc.NetTCP()  //nolint:staticcheck // its successor is for programs that ask often
+	v6, _ := proc.NetTCP6() //nolint:staticcheck // the same
+	for _, socket := range slices.Concat(v4, v6) {
+		addr, ok := netip.AddrFromSlice(socket.LocalAddr)
+		if ok && socket.St == listening && strconv.FormatUint(socket.LocalPort, 10) == e.port() {
+			onPort = append(onPort, netip.AddrPortFrom(addr.Unmap(), uint16(socket.LocalPort)))
+		}
+	}
+	return onPort
+}
+
+// covers takes [::] for both families, unless IPv4 has a listener of its own, which then could not have been bound.
+func covers(listeners []netip.AddrPort, dialled netip.Addr) bool {
+	hasIPv4 := slices.ContainsFunc(listeners, func(l netip.AddrPort) bool { return l.Addr().Is4() })
+	return slices.ContainsFunc(listeners, func(l netip.AddrPort) bool {
+		at := l.Addr()
+		return at == dialled || (at.IsUnspecified() && (at.Is4() == dialled.Is4() || !hasIPv4))
+	})
+}

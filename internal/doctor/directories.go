@@ -1,0 +1,227 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/blockd/blockd/protocol/nodepb"
+)
+
+const (
+	mendMount    = "mount it for blockd at the same path. Under systemd, PrivateTmp, ProtectHome and InaccessiblePaths hide directories"
+	mendReadOnly = "mount it writable for blockd; under systemd, add it to ReadWritePaths"
+	mendDisk     = "have the disk checked, or take the directory out of Spark's settings"
+)
+
+// checkLocalDirs makes three checks of each directory: that blockd serves it, that
+// blockd may read and clean what a Worker makes there, and a round trip.
+func (e *exam) checkLocalDirs(ctx context.Context) {
+	names, origin := e.sparksDirs()
+	for _, name := range names {
+		if ctx.Err() != nil {
+			return
+		}
+		if obstacle := e.checkLocalDir(ctx, name, origin); obstacle != "" {
+			e.note(RoundTrip, Unchecked, "%q: %s", name, obstacle)
+		}
+	}
+	for _, check := range []Check{Directories, Permissions, RoundTrip} {
+		switch {
+		case e.report.has(check):
+		case len(names) == 0:
+			e.note(check, Unchecked, "Spark's local directories are not known")
+		case e.setup == nil:
+			e.note(check, Unchecked, "%s", e.noSetup)
+		default:
+			e.note(check, Unchecked, "no directory is fit to be tried")
+		}
+	}
+}
+
+// sparksDirs gives blockd's own directories and no origin if Spark's are not known.
+func (e *exam) sparksDirs() (names []string, origin string) {
+	listed := e.environment.get("SPARK_LOCAL_DIRS")
+	for name := range strings.SplitSeq(listed.value, ",") {
+		if name = strings.TrimSpace(name); name != "" {
+			names = append(names, name)
+		}
+	}
+	switch {
+	case listed.opaque:
+		e.unreadable(Directories, listed)
+	case names != nil:
+		return names, listed.origin
+	case e.spark.LocalDirs != nil:
+		return e.spark.LocalDirs, "spark.local.dir"
+	case e.Security.SparkConf != "":
+		return []string{os.TempDir()}, "Spark's default, as neither SPARK_LOCAL_DIRS nor spark.local.dir is set"
+	default:
+		e.note(Directories, Unchecked, "Spark's local directories are not known").
+			mend("give --spark-conf, or set SPARK_LOCAL_DIRS as the Worker has it")
+	}
+	names = nil
+	for _, dir := range e.setup.GetDirs() {
+		names = append(names, string(dir))
+	}
+	return names, ""
+}
+
+// checkLocalDir returns what kept it from a round trip, if anything did.
+func (e *exam) checkLocalDir(ctx context.Context, name, origin string) (obstacle string) {
+	const mendFirst = "mend what is said above first"
+	dir, ok := e.findLocalDir(ctx, name, origin)
+	if !ok {
+		return mendFirst
+	}
+	if e.proof == nil {
+		return e.noProof
+	}
+	if dir.evidence == "" {
+		dir.worker = account(e.setup.GetUid())
+	}
+	p, unplanted := onDisk(ctx, e, func() (*probe, error) { return plant(dir) })
+	if p != nil {
+		defer e.uproot(ctx, p)
+	}
+	if e.setup != nil && !e.judge(ctx, dir, origin, p) {
+		return mendFirst
+	}
+	switch {
+	case errors.Is(unplanted, fs.ErrPermission):
+		return fmt.Sprintf("the doctor cannot write there as %v, the Worker's user: run it as that user, or as root", dir.worker)
+	case unplanted != nil:
+		e.note(RoundTrip, Fault, "a map output cannot be written in %q: %v", name, unplanted).mend(mendDisk)
+	default:
+		e.roundTrip(ctx, dir, p)
+	}
+	return ""
+}
+
+// findLocalDir reports whether the directory is there, and blockd does not rule it out.
+func (e *exam) findLocalDir(ctx context.Context, name, origin string) (localDir, bool) {
+	if !filepath.IsAbs(name) {
+		e.note(Directories, Unchecked, "%q (%s) depends on where the Worker was started", name, origin).mend("give an absolute path")
+		return localDir{}, false
+	}
+	dir, err := onDisk(ctx, e, func() (localDir, error) { return survey(name, e.workerUser) })
+	absent := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case absent:
+		dir.path = name
+	case errors.Is(err, fs.ErrPermission):
+		e.note(Directories, Unchecked, "the doctor may not look at %q", name).mend("run it as the Worker's user, or as root")
+		return dir, false
+	case err != nil:
+		e.note(Directories, Fault, "%q cannot be looked at: %v", name, err).mend(mendDisk)
+		return dir, false
+	}
+	if e.setup != nil && !e.checkServed(ctx, dir, origin, absent) {
+		return dir, false
+	}
+	if absent {
+		e.note(Directories, Warning, "%q does not exist", name).mend("check the name and that its disk is mounted; create it for the Worker's user")
+	}
+	return dir, !absent
+}
+
+func (e *exam) checkServed(ctx context.Context, dir localDir, origin string, absent bool) bool {
+	setup, err := e.ask(ctx, dir.path)
+	if err != nil {
+		e.note(Directories, Fault, "blockd did not judge %q: %v", dir.name, err).mend("read its log")
+		return false
+	}
+	switch verdict := setup.GetVerdicts()[0]; verdict.GetKind() {
+	case nodepb.Verdict_OUTSIDE:
+		e.note(Directories, Fault, "%q (%s) is not under blockd's --dir %q, so executors cannot register", dir.name, origin, setup.GetDirs()).
+			mend("start blockd with --dir %q", dir.path)
+	case nodepb.Verdict_IN_DATA_DIR:
+		e.note(Directories, Fault, "%q (%s) lies in blockd's --data-dir %q, which is never served", dir.name, origin, setup.GetDataDir()).
+			mend("move one of them, and start blockd with a --dir for Spark's")
+	case nodepb.Verdict_FAILING:
+		e.note(Directories, Fault, "blockd cannot use %q: %s", dir.name, verdict.GetDetail()).mend(mendDisk)
+	case nodepb.Verdict_READ_ONLY_MOUNT:
+		e.note(Permissions, Fault, "%q is read-only for blockd, so it cannot delete shuffle files", dir.name).mend(mendReadOnly)
+	case nodepb.Verdict_ABSENT:
+		if !absent {
+			e.noteHidden(dir)
+		}
+		return absent
+	default:
+		return true // passing through it is enough, which what lies beneath will show
+	}
+	return false
+}
+
+func (e *exam) noteHidden(dir localDir) {
+	e.note(Directories, Fault, "blockd does not see the files in %q: it has other mounts than the Worker", dir.name).mend(mendMount)
+}
+
+// judge has the daemon try the Worker's directories, and the probe if there is one.
+func (e *exam) judge(ctx context.Context, dir localDir, origin string, p *probe) (usable bool) {
+	paths := dir.apps
+	if p != nil {
+		paths = append(paths, filepath.Join(dir.path, p.name))
+	}
+	setup, err := e.ask(ctx, paths...)
+	if err != nil {
+		e.note(Permissions, Fault, "blockd did not judge %q: %v", dir.name, err).mend("read its log")
+		return false
+	}
+	verdicts := setup.GetVerdicts()
+	if p != nil && verdicts[len(verdicts)-1].GetKind() == nodepb.Verdict_ABSENT {
+		e.noteHidden(dir)
+		return false
+	}
+	if origin != "" {
+		e.note(Directories, Passed, "%q (%s) is under blockd's --dir", dir.name, origin)
+	}
+
+	daemon, tried := account(setup.GetUid()), 0
+	for _, verdict := range verdicts {
+		switch kind := verdict.GetKind(); kind {
+		case nodepb.Verdict_USABLE:
+			tried++
+		case nodepb.Verdict_ABSENT: // its application has just ended
+		case nodepb.Verdict_UNREADABLE, nodepb.Verdict_UNWRITABLE:
+			verb := "read"
+			if kind == nodepb.Verdict_UNWRITABLE {
+				verb = "clean"
+			}
+			e.note(Permissions, Fault, "blockd runs as %v, and cannot %s the directories that a Worker makes in %q", daemon, verb, dir.name).
+				mend("%s", dir.mendUser(&daemon))
+			return false
+		default:
+			e.note(Permissions, Fault, "blockd cannot use the directories in %q: %s", dir.name, verdict.GetDetail()).mend(mendDisk)
+			return false
+		}
+	}
+	switch {
+	case tried == 0:
+		e.note(Permissions, Unchecked, "%q has no directory of a Worker's, and the doctor cannot make one", dir.name).
+			mend("run it as the Worker's user, or as root")
+	case dir.evidence == "" && daemon != root:
+		e.note(Permissions, Unchecked, "blockd runs as %v, and nothing in %q tells who the Worker runs as", daemon, dir.name).
+			mend("give --worker-user")
+	default:
+		e.note(Permissions, Passed, "blockd runs as %v, and can read and clean private directories of %v in %q", daemon, dir.worker, dir.name)
+	}
+	return true
+}
+
+// mendUser takes nil if the daemon's user is not known.
+func (dir localDir) mendUser(daemon *account) string {
+	const mustPass = "let blockd's user pass through every directory that leads there"
+	switch {
+	case daemon != nil && *daemon == dir.worker:
+		return mustPass + ", and give those of the Worker mode 0700"
+	case dir.evidence == "":
+		return "run blockd as the Worker's user, and give that user as --worker-user"
+	}
+	return fmt.Sprintf("run blockd as the Worker's user (User= in the unit), since its application directories have mode 0700. "+
+		"That is taken to be %v, %s; if it is not, give --worker-user", dir.worker, dir.evidence)
+}

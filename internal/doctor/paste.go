@@ -1,0 +1,45 @@
+package doctor
+
+import "strconv"
+
+// Settings are what Spark needs to use this daemon. They hold no secret: a value in angle brackets is to be filled in.
+type Settings struct {
+	// Applications are for spark-submit. A Worker must not see them.
+	Applications []Setting `json:"applications"`
+	// Everywhere are for spark-defaults.conf.
+	Everywhere []Setting `json:"everywhere,omitempty"`
+}
+
+// Setting is one of Spark's.
+type Setting struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
+// settingsToPaste names no cipher, since only Spark's default works.
+func (e *exam) settingsToPaste() *Settings {
+	s := &Settings{Applications: []Setting{{enabledKey, "true"}, {portKey, e.port()}}}
+	add := func(key, value string) { s.Everywhere = append(s.Everywhere, Setting{key, value}) }
+	if e.demands.secret {
+		add("spark.authenticate", "true")
+		add("spark.authenticate.secret", "<the text of blockd's secret file>")
+	}
+	switch aes := e.demands.aes; {
+	case !e.demands.secret:
+	case aes == nil:
+		add("spark.network.crypto.enabled", "<true if blockd has --aes>")
+	case aes.Enabled:
+		add("spark.network.crypto.enabled", "true")
+		add("spark.network.crypto.authEngineVersion", strconv.Itoa(max(aes.KeyVersion, 1)))
+		add("spark.network.crypto.saslFallback", "false")
+	default:
+		add("spark.network.crypto.enabled", "false")
+	}
+	if e.demands.tls {
+		add("spark.ssl.rpc.enabled", "true")
+		add("spark.ssl.rpc.openSslEnabled", "true")
+		add("spark.ssl.rpc.certChain", "<a PEM certificate, and then the authority of blockd's>")
+		add("spark.ssl.rpc.privateKey", "<its key, in PKCS #8>")
+	}
+	return s
+}

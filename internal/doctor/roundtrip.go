@@ -1,0 +1,110 @@
+package doctor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/shuffle"
+)
+
+// roundTrip sends Spark's own messages: it registers the probe, fetches it and has it deleted.
+func (e *exam) roundTrip(ctx context.Context, dir localDir, p *probe) {
+	c := e.newClient(*e.proof)
+	defer c.Close()
+	executor := shuffle.Executor{Addr: e.Server, ID: strings.TrimPrefix(p.name, "blockmgr-")}
+	trip, cancel := e.step(ctx)
+	defer cancel()
+
+	stage, err := "registering", c.Register(trip, executor, []string{filepath.Join(dir.name, p.name)}, 1)
+	// A registration that got no answer may have been stored all the same.
+	if _, refused := errors.AsType[*network.RemoteError](err); !refused {
+		defer e.unregister(ctx, c, executor)
+	}
+	if err == nil {
+		stage, err = "fetching", fetchAndCompare(trip, c, executor, p.partitions)
+	}
+	if err == nil {
+		stage, err = "deleting", removeOutput(trip, c, executor)
+	}
+	if err != nil {
+		e.note(RoundTrip, Fault, "%s a map output in %q failed: %v", stage, dir.name, err).mend("%s", remedyFor(err, dir))
+		return
+	}
+	finding := e.note(RoundTrip, Passed, "a map output in %q was registered, fetched intact and deleted", dir.name)
+	if e.departsFromSpark {
+		finding.Text += ", though not with Spark's security settings"
+	}
+}
+
+func fetchAndCompare(ctx context.Context, c *shuffle.Client, from shuffle.Executor, partitions [][]byte) error {
+	request := shuffle.Request{Executor: from}
+	for reduce := range partitions {
+		request.Blocks = append(request.Blocks, shuffle.ShuffleBlock(0, 0, int32(reduce)))
+	}
+	arrived := 0
+	for block, err := range c.Fetch(ctx, request) {
+		if err != nil {
+			return err
+		}
+		want := partitions[block.ID.Reduce]
+		got, err := io.ReadAll(io.LimitReader(block, int64(len(want))+1))
+		if err != nil {
+			return err
+		}
+		if !bytes.Equal(got, want) {
+			return fmt.Errorf("%v arrived with other bytes than were written", block.ID)
+		}
+		arrived++
+	}
+	if arrived != len(partitions) {
+		return fmt.Errorf("%d of %d blocks arrived", arrived, len(partitions))
+	}
+	return nil
+}
+
+func removeOutput(ctx context.Context, c *shuffle.Client, from shuffle.Executor) error {
+	removed, err := c.Remove(ctx, from, shuffle.ShuffleBlock(0, 0, 0))
+	if err == nil && removed != 2 {
+		return fmt.Errorf("%d of its 2 files were deleted", removed)
+	}
+	return err
+}
+
+// remedyFor goes by the text, which is all that a failure has in Spark's protocol.
+func remedyFor(err error, dir localDir) string {
+	switch says := func(text string) bool { return strings.Contains(err.Error(), text) }; {
+	case says("not beneath any --dir"):
+		return fmt.Sprintf("start blockd with --dir %q", dir.path)
+	case says("lies in --data-dir"):
+		return "move it out of blockd's --data-dir"
+	case says("permission denied"):
+		return dir.mendUser(nil)
+	case says("read-only file system"):
+		return mendReadOnly
+	case says("no such file"), says("does not exist"):
+		return mendMount
+	}
+	return "check that --server is a node and not a registry, and read blockd's log"
+}
+
+// unregister goes on after an interrupt.
+func (e *exam) unregister(ctx context.Context, c *shuffle.Client, executor shuffle.Executor) {
+	ctx, cancel := e.step(context.WithoutCancel(ctx))
+	defer cancel()
+	if err := c.Unregister(ctx, executor); err != nil {
+		e.note(RoundTrip, Warning, "executor %q of application %q may still be registered: %v", executor.ID, e.App, err).
+			mend("none is needed: blockd forgets an executor whose directories have vanished")
+	}
+}
+
+func (e *exam) uproot(ctx context.Context, p *probe) {
+	if _, err := onDisk(ctx, e, func() (struct{}, error) { return struct{}{}, p.remove() }); err != nil {
+		e.note(RoundTrip, Warning, "the doctor's own files are left: %v", err).mend("delete %q", filepath.Join(p.parent.Name(), p.name))
+	}
+}

@@ -1,0 +1,69 @@
+package doctor
+
+import (
+	"cmp"
+	"net"
+	"regexp"
+	"strings"
+)
+
+const (
+	enabledKey = "spark.shuffle.service.enabled"
+	portKey    = "spark.shuffle.service.port"
+
+	keepServiceOff = "give " + enabledKey + "=true to applications only (spark-submit --conf), " +
+		"or add -D" + enabledKey + "=false to SPARK_WORKER_OPTS; then restart the Worker"
+)
+
+// checkWorker finds out whether a Worker would start a service of its own, and whether Spark's port is blockd's.
+func (e *exam) checkWorker() {
+	inFile := ""
+	if e.spark.ServiceEnabled {
+		inFile = "true"
+	}
+	enabled := e.workerSetting(enabledKey, inFile)
+	workersPort := cmp.Or(e.workerSetting(portKey, e.spark.Port).value, "7337")
+	starts, port := strings.EqualFold(enabled.value, "true"), e.port()
+	switch {
+	case starts && workersPort == port:
+		e.note(Worker, Fault, "%s has %s=true, so a Worker starts its own service on port %s, and exits if blockd has it",
+			enabled.origin, enabledKey, port).mend(keepServiceOff)
+	case starts:
+		e.note(Worker, Warning, "%s has %s=true, so a Worker starts its own service on port %s, beside blockd",
+			enabled.origin, enabledKey, workersPort).
+			mend("only applications with %s=%s use blockd; to replace Spark's service, %s", portKey, port, keepServiceOff)
+		return
+	case enabled.opaque:
+		e.unreadable(Worker, enabled)
+	case e.Security.SparkConf == "" && enabled.value == "":
+		e.note(Worker, Unchecked, "whether a Worker would start its own service is in Spark's settings").
+			mend("give --spark-conf, with the spark-defaults.conf that the Worker reads")
+	default:
+		e.note(Worker, Passed, "a Worker with these settings starts no service of its own")
+	}
+	if e.spark.Port != "" && e.spark.Port != port {
+		e.note(Port, Fault, "executors dial port %s, as %s says, and not %s", e.spark.Port, e.Security.SparkConf, port).
+			mend("set %s=%s, or have blockd --listen on port %s", portKey, port, e.spark.Port)
+	}
+}
+
+// workerSetting lets the options of the Worker's JVM beat the file, as Spark does. The last one wins.
+func (e *exam) workerSetting(key, inFile string) variable {
+	setting := variable{value: inFile, origin: e.Security.SparkConf}
+	option := regexp.MustCompile(`-D` + regexp.QuoteMeta(key) + `=["']?(\w*)`)
+	for _, name := range []string{"SPARK_DAEMON_JAVA_OPTS", "SPARK_WORKER_OPTS"} {
+		options := e.environment.get(name)
+		if found := option.FindAllStringSubmatch(options.value, -1); found != nil {
+			setting = options
+			setting.value = found[len(found)-1][1]
+		} else if options.opaque && setting.value == "" {
+			setting = variable{origin: options.origin, opaque: true}
+		}
+	}
+	return setting
+}
+
+func (e *exam) port() string {
+	_, port, _ := net.SplitHostPort(e.Server)
+	return port
+}
