@@ -1,12 +1,23 @@
 TAGS      := spark,faults,ops
 FUZZ_TIME ?= 20s
 SOAK_TIME ?= 10m
+BIN       ?= bin
+DIST      ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+MODULES   := . benchmarks test/deploy
 LINTER     = $(shell go tool -modfile=tools/lint.mod -n golangci-lint)
 
-.PHONY: build test test-race test-spark test-faults soak fuzz bench vet lint check
+.PHONY: build dist docs test test-race test-ops test-spark test-faults soak fuzz bench vet lint check
 
 build: ## The daemon, as bin/blockd
-	CGO_ENABLED=0 go build -o bin/ ./cmd/blockd
+	CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -X main.release=$(VERSION)' -o '$(BIN)/' ./cmd/blockd
+
+dist: ## An archive for each of PLATFORMS, and their checksums
+	tools/dist.sh '$(DIST)' '$(VERSION)' $(PLATFORMS)
+
+docs: ## Rewrites docs/flags.md
+	go test -count=1 ./cmd/blockd -run TestFlagsPageIsCurrent -update
 
 test: ## What needs only Go and git
 	go test ./...
@@ -15,7 +26,11 @@ test-race: ## The same under the race detector, and each microbenchmark once
 	go test -race -shuffle=on -bench=. -benchtime=1x ./...
 	$(MAKE) -C benchmarks test
 
-test-spark: ## Real Spark jobs; needs Java 17, and SPARK_HOME or micromamba
+test-ops: ## The docs' commands, the status page and deploy/; needs Linux, root, and what .ci/run installs
+	go test -tags ops -count=1 -p 1 -timeout 20m ./test/ops/... ./test/docs
+	cd test/deploy && go test -count=1 -timeout 20m ./...
+
+test-spark: ## Real Spark jobs; needs Java 17, SPARK_HOME or micromamba, and for one case root
 	go test -tags spark -count=1 -timeout 30m -v ./test/spark/...
 
 test-faults: ## Floods, restarts and hung disks; needs Linux, root and FUSE
@@ -34,15 +49,11 @@ bench: ## blockd against Spark's service; rewrites the figures in docs/performan
 	$(MAKE) -C benchmarks bench
 
 vet: ## Also for the other systems that blockd builds on
-	go vet -tags $(TAGS) ./...
+	set -e; for module in $(MODULES); do go -C $$module vet -tags $(TAGS) ./...; done
 	GOOS=darwin GOARCH=arm64 go vet ./...
 	GOARCH=386 go vet ./...
-	cd benchmarks && go vet ./...
 
 lint:
-	$(LINTER) run ./...
-	cd benchmarks && $(LINTER) run ./...
-	go mod tidy -diff
-	cd benchmarks && go mod tidy -diff
+	set -e; for module in $(MODULES); do (cd $$module && $(LINTER) run ./... && go mod tidy -diff); done
 
-check: vet lint test test-race test-faults test-spark ## All that CI runs
+check: vet lint test test-race test-faults test-ops test-spark dist ## All that CI runs
