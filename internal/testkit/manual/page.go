@@ -1,0 +1,89 @@
+// Package manual follows README.md and the pages under docs/ as a reader would: it types their
+// commands, as written and in order, on a machine that has only an archive from `make dist`.
+//
+// A page that starts Spark is followed by test/spark, and every other page by test/docs.
+// So a new block of shell is run without anyone's naming it.
+package manual
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Page is a document's blocks of shell.
+type Page struct {
+	Name   string // from the checkout's root
+	Blocks []string
+}
+
+// Pages returns README.md and then docs/*.md.
+func Pages(t *testing.T, checkout string) (pages []Page) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(checkout, "docs", "*.md"))
+	must(t, err)
+	for _, path := range append([]string{filepath.Join(checkout, "README.md")}, paths...) {
+		text, err := os.ReadFile(path)
+		must(t, err)
+		name, err := filepath.Rel(checkout, path)
+		must(t, err)
+		pages = append(pages, Page{Name: name, Blocks: Fenced(string(text))["sh"]})
+	}
+	return pages
+}
+
+var fence = regexp.MustCompile("(?ms)^( *)```(\\w*)\n(.*?)\n *```$")
+
+// Fenced returns Markdown's fenced blocks by their language, without the indent of any list that they are in.
+func Fenced(markdown string) map[string][]string {
+	blocks := map[string][]string{}
+	for _, match := range fence.FindAllStringSubmatch(markdown, -1) {
+		indent, language, code := match[1], match[2], match[3]
+		blocks[language] = append(blocks[language], strings.ReplaceAll("\n"+code, "\n"+indent, "\n")[1:])
+	}
+	return blocks
+}
+
+// Prose returns Markdown without its fenced blocks.
+func Prose(markdown string) string { return fence.ReplaceAllString(markdown, "") }
+
+// StartsSpark reports whether following the page needs Spark.
+func (p Page) StartsSpark() bool {
+	return slices.ContainsFunc(p.Blocks, func(block string) bool { return strings.Contains(block, "SPARK_HOME") })
+}
+
+// Commands splits blocks where a shell would stop asking for another line.
+func Commands(t *testing.T, blocks ...string) (commands []string) {
+	t.Helper()
+	for _, block := range blocks {
+		pending := ""
+		for line := range strings.Lines(block + "\n") {
+			if text := strings.TrimSpace(line); pending == "" && (text == "" || text[0] == '#') {
+				continue
+			}
+			if pending += line; complete(t, pending) {
+				commands, pending = append(commands, strings.TrimSpace(pending)), ""
+			}
+		}
+		if pending != "" {
+			t.Fatalf("this is not a whole command:\n%s", pending)
+		}
+	}
+	return commands
+}
+
+func complete(t *testing.T, command string) bool {
+	complaints, err := exec.CommandContext(t.Context(), "bash", "-n", "-c", command).CombinedOutput()
+	return err == nil && len(complaints) == 0 && !strings.HasSuffix(command, "\\\n")
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
