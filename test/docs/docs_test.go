@@ -7,12 +7,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
 
+	"github.com/blockd/blockd/internal/testkit/manual"
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network"
 	"github.com/blockd/blockd/network/call"
@@ -30,11 +30,8 @@ func read(t *testing.T, path string) string {
 }
 
 // blocks returns a page's fenced blocks in one language.
-func blocks(t *testing.T, page, language string) (found []string) {
-	fenced := regexp.MustCompile("(?s)\n```" + language + "\n(.*?)\n```\n")
-	for _, match := range fenced.FindAllStringSubmatch(read(t, filepath.Join(root, "docs", page)), -1) {
-		found = append(found, match[1])
-	}
+func blocks(t *testing.T, page, language string) []string {
+	found := manual.Fenced(read(t, filepath.Join(root, "docs", page)))[language]
 	if len(found) == 0 {
 		t.Fatalf("%s has no blocks of %s", page, language)
 	}
