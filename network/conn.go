@@ -20,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/blockd/blockd/internal/buffer"
 	"github.com/blockd/blockd/internal/clock"
 )
 
@@ -41,6 +42,7 @@ type Conn struct {
 	// The reader's.
 	in      decoder
 	payload Payload
+	held    *buffer.Buffer // replies; see RespondFromReader
 
 	// Each with a lock of its own; out's is taken first.
 	out     outbox

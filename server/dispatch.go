@@ -112,7 +112,10 @@ func (d dispatcher) Upload(id int64, meta []byte, body *network.Payload) error {
 		defer d.end()
 		defer d.containPanic()
 		reply, err := handler(d.conn.Context(), d.Peer, meta, body)
-		d.answer(id, reply, err)
+		if err == nil {
+			return d.conn.RespondFromReader(id, reply)
+		}
+		d.answer(id, nil, err)
 	}
 	return nil
 }
