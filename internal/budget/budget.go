@@ -93,6 +93,12 @@ func (a *Account) TryTake(amount int64) bool {
 	return a.takeBelow(amount, a.pool.size/8*optionalEighths)
 }
 
+// Overdraw takes memory that is in use already, however full the pool is.
+func (a *Account) Overdraw(amount int64) {
+	a.pool.used.Add(amount)
+	a.held.Add(amount)
+}
+
 // Admit is Take for a request's first step: its raw bytes.
 func (a *Account) Admit(ctx context.Context, amount int64) error {
 	a.endFavour()

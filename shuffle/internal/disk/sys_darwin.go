@@ -21,3 +21,6 @@ func preadNoWait(int, []byte, int64) (int, error) { return 0, errors.ErrUnsuppor
 func adviseWillNeed(int, int64, int64) {}
 
 func setNoAccessTime(int) {}
+
+// syncFileSystem has no call that waits and reports errors.
+func syncFileSystem(int) error { return errors.ErrUnsupported }

@@ -65,3 +65,5 @@ func adviseWillNeed(fd int, offset, size int64) {
 func setNoAccessTime(fd int) {
 	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK|unix.O_NOATIME) // only a file's owner may
 }
+
+func syncFileSystem(fd int) error { return unix.Syncfs(fd) }

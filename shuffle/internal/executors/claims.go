@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/blockd/blockd/shuffle/internal/disk"
 )
 
 // claims tells which application has registered which directory. They are sorted, so that
@@ -92,3 +94,16 @@ func (c *claims) hasOtherApp(app, first, end string) bool {
 
 // MayReach says whether a link may lead an application to a resolved path.
 func (t *Table) MayReach(app, path string) error { return t.claims.check(claim{path, app}) }
+
+// Claim gives an application directories that belong to none of its executors, until
+// release is called. That never waits for a disk.
+func (t *Table) Claim(app string, dirs []disk.Dir) (release func(), _ error) {
+	t.committing.Lock()
+	defer t.committing.Unlock()
+	holder := &Executor{Key: Key{App: app}, Dirs: dirs}
+	if err := t.claims.check(holder.claims()...); err != nil {
+		return nil, err
+	}
+	t.claims.replace(nil, holder)
+	return func() { t.claims.replace(holder, nil) }, nil
+}

@@ -1,0 +1,17 @@
+package merge
+
+import (
+	"crypto/rand"
+	"os"
+	"strings"
+)
+
+// bootID changes when the page cache is lost. Where it cannot be read, every start
+// counts as a reboot.
+func bootID() string {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil || len(id) < 2 {
+		return rand.Text()
+	}
+	return strings.TrimSpace(string(id))
+}

@@ -1,0 +1,194 @@
+package merge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/layout"
+)
+
+// cleaner brings an application's records and files into line with memory. It has a
+// goroutine while there is work, so a disk that hangs stops only the applications on it.
+type cleaner struct {
+	running  bool
+	wanted   bool // something has changed since the last round began
+	waiters  []chan<- error
+	deleting *layout.Merged // no partition may take that name meanwhile
+	refund   int64          // what the store has lent for files that are to go
+}
+
+// failurePause spaces the rounds while they fail.
+const failurePause = 5 * time.Second
+
+func (m *Merger) clean(a *app) {
+	a.wanted = true
+	if !a.running && m.running {
+		a.running = true
+		m.helpers.Go(func() { m.runCleaner(a) })
+	}
+}
+
+// awaitCleaning tells the outcome of a round that has yet to begin.
+func (m *Merger) awaitCleaning(a *app) <-chan error {
+	outcome := make(chan error, 1)
+	a.waiters = append(a.waiters, outcome)
+	m.clean(a)
+	return outcome
+}
+
+func receive(ctx context.Context, outcome <-chan error) error {
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (m *Merger) runCleaner(a *app) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for a.wanted && m.life.Err() == nil {
+		r := m.planRound(a)
+		m.mu.Unlock()
+		began := time.Now()
+		err := m.cleanOnce(a, r)
+		for _, waiter := range r.waiters {
+			waiter <- err
+		}
+		// Each round lists all files, so a run of removals should share one.
+		pause := min(time.Since(began), time.Second)
+		if err != nil && m.life.Err() == nil {
+			m.config.Logger.Warn("cannot delete merged files", "app", a.name, "error", err)
+			pause = failurePause
+		}
+		select {
+		case <-time.After(pause):
+		case <-m.life.Done():
+		}
+		m.mu.Lock()
+		a.wanted = a.wanted || err != nil
+	}
+	if a.running = false; a.current == nil && len(a.former) == 0 {
+		delete(m.apps, a.name)
+	}
+}
+
+// round is a cleaner's work, as it stood at one moment.
+type round struct {
+	current *attempt
+	former  []*attempt
+	quiet   []*attempt // those of former that no writer can add a file to
+	changes []change
+	refund  int64
+	waiters []chan<- error
+}
+
+func (m *Merger) planRound(a *app) round {
+	r := round{current: a.current, former: slices.Clone(a.former), refund: a.refund, waiters: a.waiters}
+	a.wanted, a.refund, a.waiters = false, 0, nil
+	for _, former := range a.former {
+		r.changes = append(r.changes, change{former, wholeAttempt})
+		if former.writing == 0 {
+			r.quiet = append(r.quiet, former)
+		}
+	}
+	if a.current != nil {
+		m.forgetOldRemovals(a.current)
+		for id := range a.current.unsaved {
+			r.changes = append(r.changes, change{a.current, id})
+		}
+	}
+	return r
+}
+
+func (m *Merger) forgetOldRemovals(a *attempt) {
+	for ; len(a.removed) > keptRemovals; a.removed = a.removed[1:] {
+		s := a.removed[0]
+		if a.shuffles[s.id] != s {
+			continue
+		}
+		if _, unsaved := a.unsaved[s.id]; unsaved {
+			return
+		}
+		delete(a.shuffles, s.id)
+		a.unsaved[s.id] = struct{}{}
+		a.cost -= shuffleCost
+		m.giveState(a.app, shuffleCost)
+	}
+}
+
+// cleanOnce deletes files even if it cannot write records, since that may make room for them.
+func (m *Merger) cleanOnce(a *app, r round) error {
+	err := m.changes.Submit(m.life, r.changes...)
+	for _, former := range r.former {
+		failure := m.sweep(former)
+		if failure == nil && slices.Contains(r.quiet, former) {
+			failure = m.forget(former)
+		}
+		err = cmp.Or(err, failure)
+	}
+	if r.current != nil {
+		err = cmp.Or(err, m.sweep(r.current))
+	}
+	if r.refund > 0 {
+		m.config.Store.AdjustLoan(a.name, -r.refund)
+	}
+	return err
+}
+
+// sweep deletes the application's files that are not in use, in an attempt's directories.
+func (m *Merger) sweep(a *attempt) (err error) {
+	for _, dir := range a.dirs {
+		if dir.Root() != "" { // else an earlier --dir admitted it, and the present ones do not
+			err = errors.Join(err, dir.WalkNames(m.caller(a.app), func(relative string) error { return m.sweepFile(a.app, dir, relative) }))
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	a.unswept = a.unswept && err != nil
+	return err
+}
+
+func (m *Merger) sweepFile(a *app, dir disk.Dir, relative string) error {
+	id, ours := layout.ParseMerged(a.name, path.Base(relative))
+	if !ours {
+		return nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if a.current.holds(dir, id) {
+		return nil
+	}
+	a.deleting = &id
+	m.mu.Unlock()
+	_, err := m.system.remove(dir, m.caller(a), relative)
+	m.mu.Lock()
+	a.deleting = nil
+	return cmp.Or(err, m.life.Err())
+}
+
+// forget is the end of an attempt that has been swept.
+func (m *Merger) forget(a *attempt) error {
+	m.mu.Lock()
+	a.forgotten = true
+	unused := slices.DeleteFunc(slices.Clone(a.dirs), a.app.current.uses)
+	m.mu.Unlock()
+	for _, dir := range unused {
+		dir.RemoveIfEmpty(m.caller(a.app))
+	}
+	if err := m.changes.Submit(m.life, change{a, wholeAttempt}); err != nil {
+		return err
+	}
+	a.release()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.giveState(a.app, a.cost)
+	a.app.former = slices.DeleteFunc(a.app.former, func(other *attempt) bool { return other == a })
+	return nil
+}
