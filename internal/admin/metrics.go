@@ -48,9 +48,7 @@ func (s scrape) node(status *nodepb.Status) {
 		s.app(app.GetId(), app)
 	}
 	s.app(nodepb.OtherApps, status.GetOtherApps())
-	if merging := status.GetMerging(); merging != nil {
-		s.merging(merging)
-	}
+	s.merging(status.GetMerging())
 }
 
 func (s scrape) traffic(prefix string, t *nodepb.Traffic, of labels) {

@@ -102,6 +102,13 @@ func (d *faultyDisk) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *fu
 	return d.RawFileSystem.GetAttr(cancel, in, out)
 }
 
+func (d *faultyDisk) StatFs(cancel <-chan struct{}, in *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
+	if !d.pass(false) {
+		return fuse.EIO
+	}
+	return d.RawFileSystem.StatFs(cancel, in, out)
+}
+
 func (d *faultyDisk) Read(cancel <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
 	if !d.pass(true) {
 		return nil, fuse.EIO

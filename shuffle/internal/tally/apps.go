@@ -78,7 +78,7 @@ func (t *appTable) admit(id string) *app {
 func (t *appTable) forgetIdlest() {
 	var idlest *app
 	for id, a := range t.counted {
-		if !t.listed[id] && (idlest == nil || a.active.Before(idlest.active)) {
+		if (idlest == nil || a.active.Before(idlest.active)) && !t.listed[id] {
 			idlest = a
 		}
 	}

@@ -69,7 +69,7 @@ func reasonOf(err error) string {
 // IsRoutine reports whether a named call's error is an answer, or its caller's leaving,
 // rather than a failure. Clients find a block by asking nodes that do not have it.
 func IsRoutine(err error) bool {
-	return err == nil || isAny(err, call.NotFound, context.Canceled, net.ErrClosed)
+	return err == nil || isAny(err, call.NotFound, call.Draining, context.Canceled, net.ErrClosed)
 }
 
 func isAny(err error, targets ...error) bool {

@@ -23,12 +23,13 @@ const (
 	Download
 	Push
 	Finalize
+	MergedMeta
 	Other
 )
 
 var kindNames = [...]string{
 	Fetch: "fetch", Open: "open", Register: "register", Remove: "remove", Upload: "upload", Download: "download",
-	Push: "push", Finalize: "finalize", Other: "other",
+	Push: "push", Finalize: "finalize", MergedMeta: "merged_meta", Other: "other",
 }
 
 // bounds are in seconds.
