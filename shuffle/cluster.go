@@ -92,8 +92,8 @@ func (c *Cluster) Place(ctx context.Context, key string, size int64) (addr strin
 	return c.place(ctx, v, key, size)
 }
 
-// Put is [Client.Put] to the node that has the name, or else to the one that [Cluster.Place]
-// chooses. If several have it, one is left. When it returns, every client can find the block.
+// Put is [Client.Put] to the node that has the name, or, if none has or that one drains, to the one
+// that [Cluster.Place] chooses. Other copies are removed. When it returns, every client can find the block.
 func (c *Cluster) Put(ctx context.Context, name string, r io.Reader, options PutOptions) (Located, error) {
 	if err := checkName(name); err != nil {
 		return Located{}, err
@@ -102,17 +102,37 @@ func (c *Cluster) Put(ctx context.Context, name string, r io.Reader, options Put
 	if err != nil {
 		return Located{}, blame(describe(name), err)
 	}
-	info, err := c.client.Put(ctx, node, name, r, options)
+	w, err := c.begin(ctx, node, name, options)
+	if err != nil {
+		return Located{}, err
+	}
+	node = w.addr
+	info, err := w.putAll(r)
 	if err != nil {
 		return Located{}, onNode(node, err)
 	}
 	c.registries.catchUp(ctx, node)
-	if len(copies) > 1 {
-		if err := c.remove(ctx, copies[1:]); err != nil {
-			return Located{}, fmt.Errorf("stored on %s, but an older copy remains: %w", node, err)
-		}
+	if err := c.remove(ctx, slices.DeleteFunc(copies, func(old Located) bool { return old.Node == node })); err != nil {
+		return Located{}, fmt.Errorf("stored on %s, but an older copy remains: %w", node, err)
 	}
 	return Located{info, node}, nil
+}
+
+// begin has a node accept the upload before any of it is read, since a pipe cannot be read
+// again for another. One that has accepted lets it finish, even if it drains then.
+func (c *Cluster) begin(ctx context.Context, node, name string, options PutOptions) (*Writer, error) {
+	for attempt := 1; ; attempt++ {
+		w, err := c.client.Create(ctx, node, name, options)
+		if err == nil {
+			err = w.claim()
+		}
+		if !errors.Is(err, call.Draining) || attempt == maxAttempts {
+			return w, onNode(node, err)
+		}
+		if node, err = c.Place(ctx, name, options.Size); err != nil {
+			return nil, blame(describe(name), err)
+		}
+	}
 }
 
 func (c *Cluster) destination(ctx context.Context, name string, size int64) (node string, copies []Located, _ error) {

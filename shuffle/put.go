@@ -42,11 +42,15 @@ func (c *Client) Put(ctx context.Context, addr, name string, r io.Reader, option
 	if err != nil {
 		return Info{}, err
 	}
+	return w.putAll(r)
+}
+
+func (w *Writer) putAll(r io.Reader) (Info, error) {
 	defer w.Abort()
 	if _, err := w.ReadFrom(r); err != nil {
 		return Info{}, err
 	}
-	err = w.Close()
+	err := w.Close()
 	return w.Info(), err
 }
 
@@ -93,12 +97,24 @@ func (c *Client) newWriter(ctx context.Context, addr, what string, upload *store
 		filling: newSegment(options.Size), made: 1, idle: make(chan *segment, maxSegments),
 	}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
-	if options.Size > segmentSize { // an empty segment claims the room
-		if _, err := w.send(w.filling, nil); err != nil {
-			return nil, w.end(err)
+	if options.Size > segmentSize {
+		if err := w.claim(); err != nil {
+			return nil, err
 		}
 	}
 	return w, nil
+}
+
+// claim sends an empty segment, unless it has, so that a server which refuses does so
+// before anything is written. A failure ends the upload.
+func (w *Writer) claim() error {
+	if w.leftParts.Load() {
+		return nil
+	}
+	if _, err := w.send(w.filling, nil); err != nil {
+		return w.end(err)
+	}
+	return nil
 }
 
 // Write implements io.Writer. It waits while the server is behind.

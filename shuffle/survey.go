@@ -20,24 +20,37 @@ const (
 	// nodePatience is how long a node has to say whether it has a block.
 	nodePatience = 3 * time.Second
 	maxProbes    = 64
+	// maxAttempts is how many nodes may fail one placement.
+	maxAttempts = 5
 	// anyName is for finding out only whether a node answers.
 	anyName = "-"
 )
 
 // probe asks one node, once. The block is nil if the node does not have it.
 func (c *Cluster) probe(ctx context.Context, node, name string) (*Located, error) {
-	limited, cancel := context.WithTimeout(ctx, nodePatience)
-	defer cancel()
-	info, err := parts.Stat.Call(limited, c.client.transport.At(node), &storepb.BlockRequest{App: c.client.app, Name: name})
-	switch {
+	switch info, err := askOnce(ctx, c.client, node, parts.Stat, name); {
 	case err == nil:
 		return &Located{infoOf(info), node}, nil
 	case errors.Is(err, call.NotFound):
 		return nil, nil
+	default:
+		return nil, err
+	}
+}
+
+func askOnce[Reply any](
+	ctx context.Context, c *Client, node string, method call.Method[*storepb.BlockRequest, Reply], name string,
+) (Reply, error) {
+	limited, cancel := context.WithTimeout(ctx, nodePatience)
+	defer cancel()
+	reply, err := method.Call(limited, c.transport.At(node), &storepb.BlockRequest{App: c.app, Name: name})
+	switch {
+	case err == nil:
+		return reply, nil
 	case limited.Err() != nil && ctx.Err() == nil:
 		err = errNoAnswer
 	}
-	return nil, fmt.Errorf("node %s is listed, but cannot be asked: %w", node, err)
+	return reply, fmt.Errorf("node %s is listed, but cannot be asked: %w", node, err)
 }
 
 // survey asks the application's holders for a name, and all must answer. In doubt any
@@ -96,7 +109,7 @@ func (c *Cluster) find(ctx context.Context, name string) ([]Located, error) {
 }
 
 // place ranks the nodes by rendezvous hashing, so that keys spread evenly and two writers
-// of one key choose alike. It returns the first that answers.
+// of one key choose alike. It returns the first that says it accepts uploads: the view may be old.
 func (c *Cluster) place(ctx context.Context, v *view, key string, size int64) (string, error) {
 	type candidate struct {
 		addr string
@@ -109,12 +122,17 @@ func (c *Cluster) place(ctx context.Context, v *view, key string, size int64) (s
 		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.rank, b.rank) })
-	var err error = call.Errorf(call.NoSpace, "of %d live nodes, none is healthy, has room and is not draining", len(v.nodes))
-	const attempts = 5
-	for _, node := range candidates[:min(len(candidates), attempts)] {
-		if _, err = c.probe(ctx, node.addr, anyName); err == nil {
+	var failure error = call.Errorf(call.NoSpace, "of %d live nodes, none is healthy, has room and is not draining", len(v.nodes))
+	attempts := 0
+	for _, node := range candidates {
+		switch _, err := askOnce(ctx, c.client, node.addr, parts.Accepting, ""); {
+		case err == nil, errors.Is(err, call.NoMethod): // an older node refuses nothing
 			return node.addr, nil
+		case !errors.Is(err, call.Draining):
+			if failure, attempts = err, attempts+1; attempts == maxAttempts {
+				return "", failure
+			}
 		}
 	}
-	return "", err
+	return "", failure
 }

@@ -23,6 +23,8 @@ func (c *connection) advise(err error) error {
 		return fmt.Errorf("%s takes no uploads: start it without --no-uploads, or choose another --server", c.Server)
 	case errors.Is(err, call.Unavailable):
 		return fmt.Errorf("%w\ncheck that %s is running, and try again; --retry-for waits longer", err, c.Server)
+	case errors.Is(err, call.Draining):
+		return fmt.Errorf("%w\ngive another --server, or --registry; \"blockd drain --undo\" lets it take uploads again", err)
 	case errors.Is(err, shuffle.ErrChanged):
 		return fmt.Errorf("%w\nget it again, for what it holds now", err)
 	case errors.Is(err, shuffle.ErrDamagedOnDisk):

@@ -31,9 +31,12 @@ type commands struct {
 	Get        getCommand                `cmd:"" help:"Download a named block, and verify it."`
 	Ls         lsCommand                 `cmd:"" help:"List named blocks."`
 	Rm         rmCommand                 `cmd:"" help:"Remove named blocks."`
+	Doctor     doctorCommand             `cmd:"" help:"Check a node's set-up, and say how to mend it."`
 	Registry   registryCommand           `cmd:"" help:"Run a registry, through which jobs find nodes and blocks."`
 	Nodes      nodesCommand              `cmd:"" help:"List the nodes that a registry knows."`
 	Status     statusCommand             `cmd:"" help:"Show a node's health, traffic, applications and disks."`
+	End        endCommand                `cmd:"" help:"Delete an application's registrations, directories and uploads."`
+	Drain      drainCommand              `cmd:"" help:"Stop new uploads to a node, and wait until it is safe to remove."`
 	Completion kongcompletion.Completion `cmd:"" help:"Set up tab completion for bash, zsh or fish."`
 	Version    versionCommand            `cmd:"" help:"Print the version."`
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/shuffle"
@@ -26,8 +27,8 @@ func (c *operatorConnection) withOperator(ctx context.Context, work func(context
 func (c *operatorConnection) advise(err error) error {
 	switch {
 	case errors.Is(err, call.Denied):
-		return fmt.Errorf("%w\nonly the operator may do this: give --operator-secret-file (the daemon needs that flag too), "+
-			"or --tls-client-cert with the common name blockd:operator; if authentication is off, use a loopback --server", err)
+		return fmt.Errorf("%w\nonly the operator may do this: give --operator-secret-file (the daemon needs it too),\n"+
+			"or --tls-client-cert with the common name blockd:operator; with authentication off, a loopback --server", err)
 	case errors.Is(err, call.NotBlockd):
 		return fmt.Errorf("%s is Spark's service: point --server at a blockd", c.Server)
 	case errors.Is(err, call.NoService):
@@ -36,4 +37,19 @@ func (c *operatorConnection) advise(err error) error {
 		return fmt.Errorf("%w\ncheck that %s is running, and try again; --retry-for waits longer", err, c.Server)
 	}
 	return err
+}
+
+func checkTimeout(timeout time.Duration) error {
+	if timeout < 0 {
+		return errors.New("--timeout cannot be negative")
+	}
+	return nil
+}
+
+// withTimeout takes zero for no limit.
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, timeout)
 }

@@ -25,6 +25,8 @@ type serveCommand struct {
 	DataDir     string        `placeholder:"DIR" help:"Where registrations and uploads are kept (blockd in the user's state directory)."`
 	ExpireAfter time.Duration `placeholder:"DURATION" help:"Delete the shuffle files of applications with no connection, request or new file for this long (off)."`
 
+	MinMergedChunkSize byteSize `placeholder:"SIZE" help:"End a chunk of pushed blocks at this size (as in --spark-conf, else 2m)."`
+
 	Monitoring monitoring `embed:"" group:"Monitoring"`
 
 	Security settings.ServerSecurity `embed:"" group:"Security"`
@@ -132,6 +134,7 @@ func (c *serveCommand) resolve(log *slog.Logger) (settings.Daemon, error) {
 		AppQuota:           int64(c.AppQuota),
 		FreeReserve:        int64(c.FreeReserve),
 		AbandonAfter:       c.AbandonAfter,
+		MinMergedChunkSize: int64(c.MinMergedChunkSize),
 		Advertise:          string(c.Advertise),
 		OtherDescriptors:   c.Monitoring.descriptors(),
 		Version:            version(),

@@ -28,6 +28,7 @@ func Resolve(given node.Config, listen []string, security ServerSecurity) (Daemo
 	}
 	d := Daemon{Node: given, security: security, spark: spark}
 	d.Node.IdleTimeout = cmp.Or(given.IdleTimeout, spark.IdleTimeout)
+	d.Node.MinMergedChunkSize = cmp.Or(given.MinMergedChunkSize, spark.MinMergedChunkSize)
 	if len(given.Dirs) == 0 {
 		d.Node.Dirs = DefaultDirs(spark.LocalDirs...)
 	}

@@ -32,6 +32,7 @@ const (
 	Conflict         Code = 15
 	NoSpace          Code = 16
 	Damaged          Code = 17
+	Draining         Code = 18 // the server takes no new work of this kind, but another may
 )
 
 var codeNames = [...]string{
@@ -39,6 +40,7 @@ var codeNames = [...]string{
 	DeadlineExceeded: "deadline exceeded", Canceled: "canceled", Invalid: "invalid", TooLarge: "too large",
 	Incompatible: "incompatible", NotBlockd: "the peer is not blockd", Unavailable: "unavailable",
 	Panicked: "the handler panicked", NotFound: "not found", Conflict: "conflict", NoSpace: "no space", Damaged: "damaged",
+	Draining: "draining",
 }
 
 func (c Code) Error() string {

@@ -68,6 +68,13 @@ func registration(app, id string, dirs ...string) *blockmsg.RegisterExecutor {
 	return &blockmsg.RegisterExecutor{AppID: app, ExecID: id, LocalDirs: dirs, SubDirsPerLocalDir: 64}
 }
 
+// pushing registers an executor that has its application's blocks merged.
+func pushing(app string, dirs ...string) *blockmsg.RegisterExecutor {
+	m := registration(app, "pusher", dirs...)
+	m.ShuffleManager = sparkfiles.PushingManager
+	return m
+}
+
 func openOf(app string) *blockmsg.OpenBlocks {
 	return &blockmsg.OpenBlocks{AppID: app, ExecID: "0", BlockIDs: []string{block(1, 0).String()}}
 }
@@ -83,11 +90,15 @@ func TestEveryMessageIsHeldToItsApp(t *testing.T) {
 		&blockmsg.RemoveBlocks{AppID: owner, ExecID: "0", BlockIDs: []string{"rdd_1_1"}},
 		&blockmsg.DiagnoseCorruption{AppID: owner, ExecID: "0", MapID: 1, Algorithm: "ADLER32"},
 		&blockmsg.UploadBlock{AppID: owner, BlockID: "uploaded"},
+		&blockmsg.FinalizeShuffleMerge{AppID: owner, AppAttemptID: -1, ShuffleID: 1},
+		&blockmsg.FetchShuffleBlockChunks{AppID: owner, ShuffleID: 1},
+		&blockmsg.RemoveShuffleMerge{AppID: owner, AppAttemptID: -1, ShuffleID: 2},
 	} {
 		requests[m.Type()] = m
 	}
 
 	own, other, operator := dialAs(t, n, owner), dialAs(t, n, intruder), dialAs(t, n, auth.OperatorName)
+	wiretest.Equal(t, "registration", own.call(pushing(owner, n.Root+"/pushing/blockmgr-0")), reply{})
 	for number := range 256 {
 		kind := blockmsg.Type(number)
 		request, listed := requests[kind]
@@ -98,7 +109,11 @@ func TestEveryMessageIsHeldToItsApp(t *testing.T) {
 			continue
 		}
 		other.wantFailure(other.call(request), notYours)
-		if a, b := own.call(request), operator.call(request); a.failed || b.failed {
+		a := own.call(request)
+		if once, ok := request.(*blockmsg.FinalizeShuffleMerge); ok {
+			request = &blockmsg.FinalizeShuffleMerge{AppID: owner, AppAttemptID: -1, ShuffleID: once.ShuffleID + 100}
+		}
+		if b := operator.call(request); a.failed || b.failed {
 			t.Errorf("%v gives its owner %+v, and the operator %+v", kind, a, b)
 		}
 	}
@@ -113,7 +128,7 @@ func TestOnlyBlocksCanBeUploadedAndOnlyToOnesOwnApp(t *testing.T) {
 		return w.receive()
 	}
 	for number := range 256 {
-		if blockmsg.Type(number) != blockmsg.TypeUploadBlockStream {
+		if kind := blockmsg.Type(number); kind != blockmsg.TypeUploadBlockStream && kind != blockmsg.TypePushBlockStream {
 			w.wantFailure(upload([]byte{byte(number)}), "must begin with UploadBlockStream")
 		}
 	}
@@ -170,7 +185,16 @@ func TestEveryMethodIsHeldToItsApp(t *testing.T) {
 		"store.List":   calling(parts.List, &storepb.ListRequest{App: owner}),
 		"store.Delete": calling(parts.Delete, &storepb.BlockRequest{App: owner, Name: "b"}),
 
-		"operator.Status": calling(operator.Status, &nodepb.StatusRequest{}),
+		"store.HostMerge": calling(parts.HostMerge, &storepb.HostMergeRequest{App: owner}),
+		"store.Accepting": calling(parts.Accepting, &storepb.BlockRequest{App: owner}),
+
+		"executors.Unregister": calling(operator.Unregister, &nodepb.UnregisterRequest{App: owner, Executor: "absent"}),
+
+		"operator.Setup":    calling(operator.Setup, &nodepb.SetupRequest{}),
+		"operator.Status":   calling(operator.Status, &nodepb.StatusRequest{}),
+		"operator.Drain":    calling(operator.Drain, &nodepb.DrainRequest{}),
+		"operator.Holdings": calling(operator.Holdings, &nodepb.AppRequest{App: []byte(owner)}),
+		"operator.End":      calling(operator.End, &nodepb.AppRequest{App: []byte(owner)}),
 	}
 	if tried := slices.Sorted(maps.Keys(attempts)); !slices.Equal(tried, n.Methods()) {
 		t.Fatalf("the node answers %q, and this test tries %q", n.Methods(), tried)

@@ -41,7 +41,6 @@ type herald struct {
 	node *Node
 	log  *slog.Logger
 
-	draining    atomic.Bool
 	appsChanged atomic.Bool
 	resample    nudge
 	latest      atomic.Pointer[sample]
@@ -63,13 +62,6 @@ func newHerald(n *Node, log *slog.Logger) *herald {
 	h := &herald{node: n, log: log, resample: make(nudge, 1)}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	return h
-}
-
-// SetDraining tells the registries that new blocks should go elsewhere, or may come
-// again. The node itself refuses nothing. A restart forgets it.
-func (n *Node) SetDraining(draining bool) {
-	n.herald.draining.Store(draining)
-	n.herald.resample.send()
 }
 
 func (h *herald) noteApps() {
@@ -147,7 +139,7 @@ func (h *herald) state() (*registrypb.Node, *registrypb.Apps) {
 // take keeps apps, unless they are nil or out of date.
 func (h *herald) take(addr string, apps *registrypb.Apps) *sample {
 	n := h.node
-	node := &registrypb.Node{Addr: addr, Version: n.config.Version, Draining: h.draining.Load()}
+	node := &registrypb.Node{Addr: addr, Version: n.config.Version, Draining: n.draining.Load()}
 	// Any application may read this, so it names no directory.
 	if problems := n.disks.Problems(); len(problems) > 0 {
 		node.Problem = "on a disk, " + slices.Min(slices.Collect(maps.Values(problems)))

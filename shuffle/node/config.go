@@ -57,6 +57,8 @@ type Config struct {
 	// AbandonAfter is how long an unfinished upload is kept after its last part.
 	// The default is an hour.
 	AbandonAfter time.Duration
+	// MinMergedChunkSize is the size at which a chunk of pushed blocks ends. The default is 2 MiB.
+	MinMergedChunkSize int64
 	// Auth is what peers must prove. The default is nothing. A peer that has proved to be
 	// an application is held to it, and cannot have another's directories.
 	Auth auth.Server
@@ -96,6 +98,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.MaxConnections = cmp.Or(c.MaxConnections, 1<<14)
 	c.DiskThreads = cmp.Or(c.DiskThreads, 16)
 	c.AbandonAfter = cmp.Or(c.AbandonAfter, time.Hour)
+	c.MinMergedChunkSize = cmp.Or(c.MinMergedChunkSize, 2<<20)
 	if err := c.check(); err != nil {
 		return c, err
 	}
@@ -118,7 +121,7 @@ func (c Config) check() error {
 	case c.MaxRequestSize > c.Memory/16:
 		return fmt.Errorf("--max-request-size is %s, which needs a --memory of at least %s",
 			size(c.MaxRequestSize), size(16*c.MaxRequestSize))
-	case min(c.MaxRequestSize, c.RegistrationMemory, c.AppQuota, int64(c.MaxConnections), int64(c.DiskThreads)) < 0,
+	case min(c.MaxRequestSize, c.RegistrationMemory, c.AppQuota, c.MinMergedChunkSize, int64(c.MaxConnections), int64(c.DiskThreads)) < 0,
 		min(c.IdleTimeout, c.ExpireAfter, c.AbandonAfter) < 0:
 		return errors.New("no limit or duration can be negative")
 	case c.Advertise != "" && routes.CheckAddr(c.Advertise) != nil:

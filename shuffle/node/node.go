@@ -20,8 +20,10 @@ import (
 	"github.com/blockd/blockd/shuffle/internal/disk"
 	"github.com/blockd/blockd/shuffle/internal/executors"
 	"github.com/blockd/blockd/shuffle/internal/expiry"
+	"github.com/blockd/blockd/shuffle/internal/merge"
 	"github.com/blockd/blockd/shuffle/internal/service"
 	"github.com/blockd/blockd/shuffle/internal/store"
+	"github.com/blockd/blockd/shuffle/internal/tally"
 	"github.com/blockd/blockd/shuffle/internal/uploads"
 )
 
@@ -35,9 +37,17 @@ type Node struct {
 	executors *executors.Table
 	cache     *blocks.Cache
 	store     *store.Store // nil with NoUploads
+	merger    *merge.Merger
 	herald    *herald
+	tally     tally.Tally
+	patient   *patient
 	started   time.Time
 	serving   atomic.Int32 // listeners
+	log       *slog.Logger
+	activity  *expiry.Activity
+
+	changingState sync.Mutex // held while the disk is written
+	draining      atomic.Bool
 
 	warn  func()
 	close func() error
@@ -50,10 +60,11 @@ func Open(config Config) (*Node, error) {
 	if err != nil {
 		return nil, ConfigError{err}
 	}
-	log := quietlog.New(config.Logger)
 	n := &Node{config: config, started: time.Now(), cache: blocks.NewCache(config.cacheMemory())}
+	log := quietlog.New(n.tally.Errors.Tap(config.Logger))
+	n.log, n.activity = log, expiry.NewActivity()
 	n.herald = newHerald(n, log)
-	shuffles := &service.Service{Blocks: n.cache, Activity: expiry.NewActivity(), Logger: log}
+	shuffles := &service.Service{Blocks: n.cache, Activity: n.activity, Logger: log}
 
 	n.server, err = server.New(server.Config{
 		Memory:         config.Memory - config.cacheMemory(),
@@ -63,6 +74,7 @@ func Open(config Config) (*Node, error) {
 		Auth:           config.Auth,
 		Logger:         log,
 		Counters:       &n.counters,
+		Observer:       &n.tally,
 	})
 	if err != nil {
 		return nil, err
@@ -85,21 +97,36 @@ func Open(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Only now is it certain that no other node has the directory.
+	draining, err := loadDraining(config.DataDir)
+	if err != nil {
+		return nil, errors.Join(err, n.executors.Close())
+	}
+	n.draining.Store(draining)
 	shuffles.Executors = n.executors
-	n.handlers = shuffles.Handlers()
-	n.handlers.Services = call.NewServices()
+	n.handlers = n.timed(shuffles.Handlers())
+	n.handlers.Services = call.NewServices(n.observeCall)
 	if err := n.openStore(log); err != nil {
 		return nil, errors.Join(err, n.executors.Close())
 	}
 	shuffles.Store = n.store
+	if err := n.openMerger(shuffles); err != nil {
+		return nil, errors.Join(err, n.store.Close(), n.executors.Close())
+	}
+	n.patient = newPatient(n)
 	n.answerOperator(access.Guard(n.handlers.Services))
 	// Left to Serve, so that a daemon's first line can be its address.
 	n.warn = sync.OnceFunc(func() {
 		for _, dir := range n.disks.Missing() {
 			log.Warn("directory does not exist", "dir", dir)
 		}
+		if draining {
+			n.logDraining()
+		}
 	})
-	n.start(&expiry.Sweeper{After: config.ExpireAfter, Executors: n.executors, Activity: shuffles.Activity, Logger: log})
+	n.start(&expiry.Sweeper{
+		After: config.ExpireAfter, Executors: n.executors, Merger: n.merger, Activity: n.activity, HasUploads: n.hasUploads, Logger: log,
+	})
 	return n, nil
 }
 
@@ -111,17 +138,17 @@ func (n *Node) openStore(log *slog.Logger) (err error) {
 	n.store, err = store.Open(store.Config{
 		DataDir: c.DataDir, Disks: n.disks, Executors: n.executors, Threads: c.DiskThreads,
 		AppQuota: c.AppQuota, FreeReserve: c.FreeReserve, AbandonAfter: c.AbandonAfter, Logger: log,
-		AppsChanged: n.herald.noteApps,
+		AppsChanged: n.herald.noteApps, Stored: n.tally.Stored, Draining: n.draining.Load,
 	})
 	if err == nil {
-		uploads.Register(access.Guard(n.handlers.Services), n.store)
+		uploads.Register(access.Guard(n.handlers.Services).Noting(n.noteRequest), n.store, n.tally.Downloaded)
 	}
 	return err
 }
 
 // start runs the background work, and arranges to stop it users first.
 func (n *Node) start(sweeper *expiry.Sweeper) {
-	var tableErr, storeErr error
+	var tableErr, storeErr, mergerErr error
 	stopDisks := background(n.disks.Run)
 	stopUsers := background(n.cache.Run, sweeper.Run, func(ctx context.Context) { tableErr = n.executors.Run(ctx) })
 	stopStore := background(func(ctx context.Context) {
@@ -129,14 +156,16 @@ func (n *Node) start(sweeper *expiry.Sweeper) {
 			storeErr = n.store.Run(ctx)
 		}
 	})
+	stopMerger := background(func(ctx context.Context) { mergerErr = n.merger.Run(ctx) })
 	n.close = sync.OnceValue(func() error {
 		n.herald.withdraw()
 		n.server.Close()
 		n.herald.running.Wait()
+		stopMerger()
 		stopStore()
 		stopUsers()
 		stopDisks()
-		return errors.Join(tableErr, storeErr)
+		return errors.Join(tableErr, storeErr, mergerErr)
 	})
 }
 
@@ -159,6 +188,7 @@ func (n *Node) Serve(listener net.Listener) error {
 	if err := n.herald.start(listener.Addr()); err != nil {
 		return errors.Join(err, listener.Close())
 	}
+	n.patient.noteListener(listener.Addr())
 	n.serving.Add(1)
 	defer n.serving.Add(-1)
 	return n.server.Serve(yieldingListener{listener, n}, n.handlers)

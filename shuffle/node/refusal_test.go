@@ -22,7 +22,7 @@ func TestSenselessRequestsSayWhatIsWrong(t *testing.T) {
 		{openBlocks(), "names no block"},
 		{openBlocks("broadcast_0"), "is not a block id"},
 		{openBlocks("rdd_0_0", "../../x\n"+strings.Repeat("x", 5000)), "is not a block id"},
-		{openBlocks("shuffleChunk_0_0_0_0"), "is not a block id"},
+		{openBlocks("shuffleChunk_0_0_0_0"), "has no merge directory"},
 		{openBlocks("shuffle_0_1_0_2"), "is a batch"},
 		{openBlocks("shuffle_0_1_0", "shuffle_1_1_0"), "cannot be in one request"},
 		{openBlocks("rdd_0_0", "shuffle_0_1_0"), "cannot be in one request"},
@@ -45,7 +45,8 @@ func TestUnsupportedMessagesLeaveTheConnectionAlive(t *testing.T) {
 	supported := map[blockmsg.Type]bool{
 		blockmsg.TypeRegisterExecutor: true, blockmsg.TypeFetchShuffleBlocks: true, blockmsg.TypeOpenBlocks: true,
 		blockmsg.TypeGetLocalDirsForExecutors: true, blockmsg.TypeRemoveBlocks: true, blockmsg.TypeDiagnoseCorruption: true,
-		blockmsg.TypeUploadBlock: true,
+		blockmsg.TypeUploadBlock: true, blockmsg.TypeFinalizeShuffleMerge: true, blockmsg.TypeFetchShuffleBlockChunks: true,
+		blockmsg.TypeRemoveShuffleMerge: true,
 	}
 	for _, v := range vectors.Block() {
 		if kind := blockmsg.Type(v.TypeID); supported[kind] {

@@ -4,31 +4,103 @@ import (
 	"time"
 
 	"github.com/blockd/blockd/protocol/nodepb"
+	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/tally"
 )
 
 // Status describes the node as it is now. It never waits for a disk, and may be
 // called after Close.
 func (n *Node) Status() *nodepb.Status {
-	c, load := &n.config, n.server.Stats()
+	load := n.server.Stats()
 	status := &nodepb.Status{
-		Version:       c.Version,
+		Version:       n.config.Version,
 		Started:       n.started.UnixMilli(),
 		Taken:         time.Now().UnixMilli(),
 		Serving:       n.serving.Load() > 0,
-		Traffic:       &nodepb.Traffic{},
 		SendfileBytes: n.counters.SendfileBytes.Load(),
 		CopiedBytes:   n.counters.CopiedBytes.Load(),
 		Connections:   int64(load.Connections),
+		OpenStreams:   int64(load.OpenStreams),
 		Executors:     int64(n.executors.Count()),
-		Budgets: []*nodepb.Budget{
-			{Name: nodepb.ConnectionMemory, Unit: "bytes", Used: load.Memory, Limit: c.Memory - c.cacheMemory()},
-			{Name: nodepb.CacheMemory, Unit: "bytes", Used: n.cache.Used(), Limit: c.cacheMemory()},
-			{Name: nodepb.Connections, Unit: "connections", Used: int64(load.Connections), Limit: int64(c.MaxConnections)},
-		},
+		Removal:       n.removal(),
+		Merging:       n.merger.Status(),
+		Budgets:       n.budgets(load.Memory, load.Connections),
 	}
-	problems := n.disks.Problems()
-	for _, dir := range c.Dirs {
-		status.Disks = append(status.Disks, &nodepb.Disk{Path: dir, Problem: problems[dir]})
+	status.IndexCacheHits, status.IndexCacheMisses = n.cache.Lookups()
+	n.tally.Fill(status, n.apps())
+	for _, pool := range n.handlers.Services.Pools() {
+		status.Pools = append(status.Pools, &nodepb.Pool{
+			Name: pool.Name, Workers: int64(pool.Workers), Running: int64(pool.Running), Queued: int64(pool.Queued),
+		})
+		status.Failures[tally.Overloaded] += pool.Refused // those never reach an interceptor
 	}
+	n.addDisks(status)
 	return status
+}
+
+func (n *Node) budgets(memory int64, connections int) []*nodepb.Budget {
+	c := &n.config
+	budgets := []*nodepb.Budget{
+		{Name: nodepb.ConnectionMemory, Unit: "bytes", Used: memory, Limit: c.Memory - c.cacheMemory()},
+		{Name: nodepb.CacheMemory, Unit: "bytes", Used: n.cache.Used(), Limit: c.cacheMemory()},
+		{Name: nodepb.RegistrationMemory, Unit: "bytes", Used: n.executors.Used(), Limit: c.RegistrationMemory},
+		{Name: nodepb.Connections, Unit: "connections", Used: int64(connections), Limit: int64(c.MaxConnections)},
+		{Name: nodepb.OpenFiles, Unit: "files", Used: n.disks.Descriptors(), Limit: int64(n.spareDescriptors())},
+	}
+	if n.store != nil {
+		used, limit := n.store.Uploads()
+		budgets = append(budgets, &nodepb.Budget{Name: nodepb.Uploads, Unit: "uploads", Used: int64(used), Limit: int64(limit)})
+	}
+	return budgets
+}
+
+func (n *Node) addDisks(status *nodepb.Status) {
+	for _, r := range n.disks.Reports() {
+		path := tally.Printable(r.Path)
+		status.Disks = append(status.Disks, &nodepb.Disk{
+			Path: path, DataDir: r.Forbidden, Problem: r.Problem, Down: r.Down, Free: r.Free, Size: r.Size,
+		})
+		addPool := func(name string, load disk.Load) {
+			status.Pools = append(status.Pools, &nodepb.Pool{
+				Name: name, Disk: path, Workers: int64(load.Threads), Running: int64(load.Running), Queued: int64(load.Queued),
+			})
+		}
+		switch {
+		case !r.Forbidden:
+			addPool("disk", r.Load)
+		case n.store != nil:
+			reads, writes := n.store.Load()
+			addPool("disk", r.Load)
+			addPool("upload_reads", reads)
+			addPool("upload_writes", writes)
+		}
+	}
+}
+
+// apps is what each application has on the node.
+func (n *Node) apps() map[string]*nodepb.App {
+	apps := map[string]*nodepb.App{}
+	find := func(id string) *nodepb.App {
+		if apps[id] == nil {
+			connections, last := n.activity.Presence(id)
+			if apps[id] = (&nodepb.App{Connections: int64(connections)}); !last.IsZero() {
+				apps[id].LastActive = tally.Millis(last)
+			}
+		}
+		return apps[id]
+	}
+	for _, e := range n.executors.All() {
+		app := find(e.App)
+		app.Executors++
+		app.ShuffleBytes += e.Bytes()
+	}
+	if n.store != nil {
+		for id, held := range n.store.Held() {
+			find(id).UploadedBytes = held.Bytes
+		}
+	}
+	for id, held := range n.merger.Held() {
+		find(id).MergedBytes = held.Bytes
+	}
+	return apps
 }

@@ -27,7 +27,7 @@ func TestPlacement(t *testing.T) {
 	join(t, node.Config{NoUploads: true}, r)
 	join(t, node.Config{FreeReserve: 1 << 60}, r)
 	draining := join(t, node.Config{}, r)
-	draining.SetDraining(true)
+	must(t, draining.SetDraining(true))
 	r.await(t, "it drains", func(nodes map[string]shuffle.Node) bool { return nodes[draining.Addr].Draining })
 	sick := &registrypb.Node{Addr: testnode.Start(t, node.Config{}).Addr, Free: 1 << 40, Problem: "reads hang"}
 	_, err := r.puppet(t, nobody).send(sick, &registrypb.Apps{})
@@ -85,8 +85,6 @@ func TestNameStaysOnItsNodeAndHandleOnItsContent(t *testing.T) {
 	home := join(t, node.Config{}, r)
 	first := put(t, r.cluster(t), name, "one")
 	join(t, node.Config{}, r)
-	home.SetDraining(true)
-	r.await(t, "it drains", func(nodes map[string]shuffle.Node) bool { return nodes[home.Addr].Draining })
 
 	c := newClient(t, shuffle.Config{})
 	handle, err := shuffle.ParseHandle(first.Handle().String())

@@ -16,6 +16,14 @@ import (
 // onTerminal runs a command with its output on a pseudo-terminal, and returns what that showed.
 func onTerminal(t *testing.T, cmd *exec.Cmd) []byte {
 	t.Helper()
+	shown, err := typeOnTerminal(t, cmd, "")
+	must(t, err)
+	return shown
+}
+
+// typeOnTerminal gives the command keys to read too, if there are any, and lets it fail.
+func typeOnTerminal(t *testing.T, cmd *exec.Cmd, keys string) ([]byte, error) {
+	t.Helper()
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	must(t, err)
 	defer screen.Close()
@@ -28,11 +36,15 @@ func onTerminal(t *testing.T, cmd *exec.Cmd) []byte {
 	must(t, err)
 
 	cmd.Stdout, cmd.Stderr = terminal, terminal
+	if keys != "" {
+		cmd.Stdin = terminal
+		_, err = screen.WriteString(keys)
+		must(t, err)
+	}
 	must(t, cmd.Start())
 	must(t, terminal.Close())
 	shown, _ := io.ReadAll(screen) // fails once the command has gone
-	must(t, cmd.Wait())
-	return shown
+	return shown, cmd.Wait()
 }
 
 func TestATerminalShowsProgress(t *testing.T) {

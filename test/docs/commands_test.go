@@ -15,7 +15,8 @@ import (
 
 // given sets up what a page takes its reader to have already.
 var given = map[string]func(*testing.T, *manual.Terminal){
-	"docs/security.md": giveCredentials,
+	"docs/operations.md": giveNode,
+	"docs/security.md":   giveCredentials,
 }
 
 // TestCommands follows every page that test/spark does not.
@@ -51,6 +52,11 @@ func write(t *testing.T, path, content string) {
 	t.Helper()
 	wiretest.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	wiretest.Must(t, os.WriteFile(path, []byte(content), 0o600))
+}
+
+func giveNode(_ *testing.T, terminal *manual.Terminal) {
+	terminal.Type("blockd serve")
+	terminal.Type("blockd put --app nightly LICENSE licence")
 }
 
 func giveCredentials(t *testing.T, _ *manual.Terminal) {

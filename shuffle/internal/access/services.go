@@ -8,10 +8,16 @@ import (
 )
 
 // Services are a node's named calls. A method can be added only with a check.
-type Services struct{ all *call.Services }
+type Services struct {
+	all      *call.Services
+	answered func(Grant)
+}
 
 // Guard is what a node hands to its services in place of all.
-func Guard(all *call.Services) Services { return Services{all} }
+func Guard(all *call.Services) Services { return Services{all, func(Grant) {}} }
+
+// Noting returns services whose methods for one application call answered, once they have run.
+func (s Services) Noting(answered func(Grant)) Services { return Services{s.all, answered} }
 
 // Handle is [call.Method.Handle] for one application's requests.
 func Handle[R Request, Reply any](
@@ -22,6 +28,7 @@ func Handle[R Request, Reply any](
 		if err != nil {
 			return none, err
 		}
+		defer s.answered(grant)
 		return answer(grant, r)
 	}, options...)
 }
@@ -35,6 +42,7 @@ func HandleUpload[R Request, Reply any](
 		if err != nil {
 			return none, err
 		}
+		defer s.answered(grant)
 		return answer(grant, r, body)
 	}, options...)
 }
@@ -48,6 +56,7 @@ func HandleDownload[R Request, Reply any](
 		if err != nil {
 			return none, network.Body{}, err
 		}
+		defer s.answered(grant)
 		return answer(grant, r)
 	}, options...)
 }

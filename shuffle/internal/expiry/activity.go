@@ -21,6 +21,7 @@ type Activity struct {
 type app struct {
 	connections int
 	lastHeard   time.Time
+	heard       bool // or else lastHeard is when its wait began
 }
 
 // visit is the applications that one connection has spoken for. Spark's speak for one.
@@ -34,14 +35,14 @@ func NewActivity() *Activity {
 	return &Activity{apps: map[string]*app{}, peers: map[*call.Endpoint]*visit{}}
 }
 
-// Requested notes a request for a registered application, which stays active for
+// Requested notes a request for an application that the node knows, which stays active for
 // as long as the connection is open.
 func (a *Activity) Requested(peer *call.Endpoint, name string) {
 	now := clock.Now()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	current := a.find(name)
-	current.lastHeard = now
+	current.lastHeard, current.heard = now, true
 
 	v := a.peers[peer]
 	if v == nil {
@@ -97,7 +98,7 @@ func (a *Activity) find(name string) *app {
 	return known
 }
 
-// keepOnly forgets applications that have no registration left.
+// keepOnly forgets applications that have nothing left on the node.
 func (a *Activity) keepOnly(registered func(name string) bool, asOf time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

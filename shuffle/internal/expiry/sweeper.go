@@ -14,17 +14,22 @@ import (
 	"github.com/blockd/blockd/shuffle/internal/disk"
 	"github.com/blockd/blockd/shuffle/internal/executors"
 	"github.com/blockd/blockd/shuffle/internal/layout"
+	"github.com/blockd/blockd/shuffle/internal/merge"
 )
 
-// Sweeper deletes map outputs, and nothing else. An idle notebook looks just
+// Sweeper deletes map outputs and their merged copies, and nothing else. An idle notebook looks just
 // like a dead application, and this way its worst case is a recomputed stage.
 type Sweeper struct {
 	// After is how long an application must have had no connection, no request
 	// and no new file. Zero deletes nothing.
 	After     time.Duration
 	Executors *executors.Table
-	Activity  *Activity
-	Logger    *slog.Logger
+	// Merger loses what an expired application has merged. Optional.
+	Merger   *merge.Merger
+	Activity *Activity
+	Logger   *slog.Logger
+	// HasUploads keeps the activity of an application that has no registration. Optional.
+	HasUploads func(app string) bool
 
 	schedules map[string]*schedule
 	visits    sync.WaitGroup
@@ -53,7 +58,12 @@ func (s *Sweeper) Run(ctx context.Context) {
 func (s *Sweeper) sweep(ctx context.Context) {
 	asOf := clock.Now()
 	apps := gather(s.Executors.All())
-	s.Activity.keepOnly(func(name string) bool { return apps[name] != nil }, asOf)
+	if s.Merger != nil {
+		for name := range s.Merger.Held() {
+			apps[name] = append([]directory{}, apps[name]...) // it may have none
+		}
+	}
+	s.Activity.keepOnly(func(name string) bool { return apps[name] != nil || s.HasUploads != nil && s.HasUploads(name) }, asOf)
 	if s.After == 0 {
 		return
 	}
@@ -114,6 +124,9 @@ func (s *Sweeper) visit(caller disk.Caller, dirs []directory) (time.Duration, er
 	age, err := newestFileAge(caller, dirs)
 	if err != nil || age < s.After {
 		return s.After - age, err
+	}
+	if s.Merger != nil && s.Activity.quiet(caller.App) >= s.After {
+		s.Merger.Expire(caller.App)
 	}
 	return s.After, s.expire(caller, dirs)
 }

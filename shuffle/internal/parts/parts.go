@@ -48,6 +48,9 @@ var (
 	List   = call.Proto[*storepb.ListRequest, *storepb.ListReply](service, "List").Idempotent()
 	Delete = call.Proto[*storepb.BlockRequest, *storepb.Empty](service, "Delete").Idempotent()
 
+	// Accepting fails with call.Draining if a new upload would. It ignores the name.
+	Accepting = call.Proto[*storepb.BlockRequest, *storepb.Empty](service, "Accepting").Idempotent()
+
 	// HostMerge precedes the pushes of an application that has no directories on the node.
 	// They name attempt -1.
 	HostMerge = call.Proto[*storepb.HostMergeRequest, *storepb.Empty](service, "HostMerge").Idempotent()

@@ -91,8 +91,6 @@ func listOfNames(names []string) (blockList, error) {
 			return nil, err
 		case id.Kind == shuffle.KindBatch:
 			return nil, fmt.Errorf("%v is a batch, which only FetchShuffleBlocks can ask for", id)
-		case id.Kind == shuffle.KindChunk:
-			return nil, fmt.Errorf("%v is not a block id of an executor", id)
 		case id.Kind != first.Kind || id.Shuffle != first.Shuffle:
 			return nil, fmt.Errorf("%v and %v cannot be in one request: it takes blocks of one shuffle, or RDD blocks", first, id)
 		case id.Kind == shuffle.KindRDD:

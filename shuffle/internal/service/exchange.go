@@ -34,28 +34,39 @@ func (c exchange) caller(e *executors.Executor) disk.Caller {
 
 func (c exchange) register(m *blockmsg.RegisterExecutor) error {
 	key := executors.Key{App: c.grant.App(), ID: m.ExecID}
+	merging, err := mergingOf(m)
+	if err != nil {
+		return err
+	}
 	if err := c.Executors.Register(c.ctx, key, m.LocalDirs, int(m.SubDirsPerLocalDir)); err != nil {
 		return err
 	}
 	c.Activity.Requested(c.request.Peer.Endpoint(), key.App)
 	c.Logger.Info("executor registered", "app", key.App, "executor", key.ID, "dirs", len(m.LocalDirs))
+	if merging == nil {
+		return nil
+	}
+	// A failure would kill the executor, which can do without merging.
+	if err := c.Merger.Register(c.ctx, key.App, *merging); err != nil {
+		c.Logger.Warn("cannot merge for an application", "app", key.App, "error", err)
+	}
 	return nil
 }
 
 func (c exchange) localDirs(m *blockmsg.GetLocalDirsForExecutors) (blockmsg.Message, error) {
-	found := map[string]*executors.Executor{}
+	found := map[string][]string{}
 	reply := &blockmsg.LocalDirsForExecutors{}
 	size := 0
 	for _, id := range m.ExecIDs {
-		if found[id] != nil {
+		if _, repeated := found[id]; repeated {
 			continue
 		}
-		e, err := c.executor(id)
+		dirs, err := c.dirsOf(id)
 		if err != nil {
 			return nil, err
 		}
-		found[id], reply.ExecIDs = e, append(reply.ExecIDs, id)
-		for _, dir := range e.Registered {
+		found[id], reply.ExecIDs = dirs, append(reply.ExecIDs, id)
+		for _, dir := range dirs {
 			size += len(dir) + 32
 		}
 	}
@@ -64,11 +75,23 @@ func (c exchange) localDirs(m *blockmsg.GetLocalDirsForExecutors) (blockmsg.Mess
 		return nil, err
 	}
 	for _, id := range reply.ExecIDs {
-		dirs := found[id].Registered
+		dirs := found[id]
 		reply.NumLocalDirsByExec = append(reply.NumLocalDirsByExec, int32(len(dirs)))
 		reply.AllLocalDirs = append(reply.AllLocalDirs, dirs...)
 	}
 	return reply, nil
+}
+
+func (c exchange) dirsOf(id string) ([]string, error) {
+	if id == mergerID {
+		dirs, err := c.Merger.LocalDirs(c.ctx, c.grant.App())
+		return dirs, c.noteMerging(err)
+	}
+	e, err := c.executor(id)
+	if err != nil {
+		return nil, err
+	}
+	return e.Registered, nil
 }
 
 func (c exchange) remove(m *blockmsg.RemoveBlocks) (blockmsg.Message, error) {

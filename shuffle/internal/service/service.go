@@ -16,6 +16,7 @@ import (
 	"github.com/blockd/blockd/shuffle/internal/blocks"
 	"github.com/blockd/blockd/shuffle/internal/executors"
 	"github.com/blockd/blockd/shuffle/internal/expiry"
+	"github.com/blockd/blockd/shuffle/internal/merge"
 	"github.com/blockd/blockd/shuffle/internal/store"
 )
 
@@ -24,6 +25,7 @@ type Service struct {
 	Executors *executors.Table
 	Blocks    *blocks.Cache
 	Activity  *expiry.Activity
+	Merger    *merge.Merger
 	Logger    *slog.Logger
 	// Store is nil if uploads are off.
 	Store *store.Store
@@ -39,7 +41,16 @@ func (s *Service) Handlers() server.Handlers {
 			}
 			return reply.Append(nil), nil
 		},
-		Upload: s.uploadBlockStream,
+		OneWay: func(ctx context.Context, request *server.Request) {
+			if len(request.Body) == 0 || blockmsg.Type(request.Body[0]) != blockmsg.TypeRemoveShuffleMerge {
+				return
+			}
+			if _, err := s.answer(ctx, request); err != nil {
+				s.Logger.Warn("cannot remove a merged shuffle", "error", err)
+			}
+		},
+		Upload:     s.upload,
+		MergedMeta: s.mergedMeta,
 		Events: func(event call.Event) {
 			if event.Kind == call.Closed {
 				s.Activity.Disconnected(event.Endpoint)
@@ -54,6 +65,9 @@ var parseFactor = map[blockmsg.Type]int64{
 	blockmsg.TypeFetchShuffleBlocks:       1,
 	blockmsg.TypeDiagnoseCorruption:       1,
 	blockmsg.TypeUploadBlock:              1,
+	blockmsg.TypeFetchShuffleBlockChunks:  2,
+	blockmsg.TypeFinalizeShuffleMerge:     1,
+	blockmsg.TypeRemoveShuffleMerge:       1,
 	blockmsg.TypeOpenBlocks:               5,
 	blockmsg.TypeRegisterExecutor:         5,
 	blockmsg.TypeRemoveBlocks:             5,
@@ -102,6 +116,12 @@ func (s *Service) answer(ctx context.Context, request *server.Request) (blockmsg
 		return c.diagnose(m)
 	case *blockmsg.UploadBlock:
 		return nil, c.uploadBlock(m)
+	case *blockmsg.FetchShuffleBlockChunks:
+		return c.openChunks(&chunkList{shuffle: m.ShuffleID, mergeID: m.ShuffleMergeID, reduces: m.ReduceIDs, chunks: m.ChunkIDs})
+	case *blockmsg.FinalizeShuffleMerge:
+		return c.finalize(m)
+	case *blockmsg.RemoveShuffleMerge:
+		return nil, c.Merger.Remove(grant.App(), m)
 	default:
 		return nil, unsupported(kind)
 	}

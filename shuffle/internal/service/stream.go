@@ -2,14 +2,12 @@ package service
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
+	"strings"
 
 	"github.com/blockd/blockd/network"
-	"github.com/blockd/blockd/protocol"
 	"github.com/blockd/blockd/protocol/blockmsg"
 	"github.com/blockd/blockd/server"
-	"github.com/blockd/blockd/shuffle"
 	"github.com/blockd/blockd/shuffle/internal/blocks"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 	"github.com/blockd/blockd/shuffle/internal/executors"
@@ -31,6 +29,13 @@ func (c exchange) fetchShuffleBlocks(m *blockmsg.FetchShuffleBlocks) (blockmsg.M
 }
 
 func (c exchange) openBlocks(m *blockmsg.OpenBlocks) (blockmsg.Message, error) {
+	if len(m.BlockIDs) > 0 && strings.HasPrefix(m.BlockIDs[0], "shuffleChunk_") {
+		chunks, err := listOfChunkNames(m.BlockIDs)
+		if err != nil {
+			return nil, err
+		}
+		return c.openChunks(chunks)
+	}
 	list, err := listOfNames(m.BlockIDs)
 	if err != nil {
 		return nil, err
@@ -45,7 +50,7 @@ func (c exchange) openStream(execID string, list blockList) (blockmsg.Message, e
 		return nil, err
 	}
 	const streamSize = 256
-	s := &stream{cache: c.Blocks, executor: e, caller: c.caller(e), list: list}
+	s := &stream{cache: c.Blocks, executor: e, list: list, source: source{caller: c.caller(e)}}
 	s.caller.Spread = rand.Uint32()
 	id, err := c.request.Peer.OpenStream(c.ctx, server.Stream{
 		Chunks: list.count(), Chunk: s.chunk, Tenant: e.App, Footprint: streamSize + list.footprint(),
@@ -58,20 +63,17 @@ func (c exchange) openStream(execID string, list blockList) (blockmsg.Message, e
 type stream struct {
 	cache    *blocks.Cache
 	executor *executors.Executor
-	caller   disk.Caller
 	list     blockList
 
-	id        shuffle.BlockID
-	file      *disk.File
 	nextProbe int
-	residence disk.Residence // at the last probe
+	source
 }
 
 func (s *stream) chunk(_ context.Context, request server.ChunkRequest) (network.Body, error) {
 	s.id = s.list.at(request.Index)
 	block, err := s.cache.Find(s.caller, s.executor, s.id, request.Received)
-	if err == nil && block.Size > protocol.MaxChunkSize && !request.AsStream {
-		err = fmt.Errorf("its %d bytes do not fit in a frame: fetch it as a stream", block.Size)
+	if err == nil {
+		err = checkFit(block.Size, request)
 	}
 	if err != nil || block.Size == 0 {
 		return network.Body{}, s.blame(err)
@@ -106,24 +108,4 @@ func (s *stream) readAhead(request server.ChunkRequest, block blocks.Range) {
 		// A block that cannot be found is reported when its turn comes.
 		block, _ = s.cache.Find(s.caller, s.executor, s.list.at(index), request.Received)
 	}
-}
-
-// ReadAt implements network.Descriptor.
-func (s *stream) ReadAt(p []byte, offset int64) (n int, err error) {
-	if s.residence == disk.Warm {
-		n, err = s.file.ReadWarm(s.caller, p, offset)
-	} else {
-		n, err = s.file.ReadAt(s.caller, p, offset)
-	}
-	return n, s.blame(err)
-}
-
-// Control implements network.Descriptor.
-func (s *stream) Control(use func(fd uintptr)) error { return s.blame(s.file.Control(s.caller, use)) }
-
-func (s *stream) blame(err error) error {
-	if err == nil {
-		return nil
-	}
-	return classify(&shuffle.BlockError{ID: s.id, Err: err})
 }

@@ -17,6 +17,7 @@ import (
 type change struct {
 	target target
 	to     *entry // nil to delete it
+	ifAny  bool   // there may be nothing to delete
 	repeat bool   // to has been committed before, and has no files
 
 	// Set by the commit.
@@ -91,6 +92,7 @@ func (s *Store) commit(group []*change) []error {
 	unread := s.view(func(now catalog) error {
 		for i, c := range group {
 			outcomes[i] = cmp.Or(outcomes[i], s.settle(now, c))
+			s.usage.update(now, c.target.app)
 		}
 		return nil
 	})
@@ -123,8 +125,8 @@ func (s *Store) apply(tx catalog, c *change) (refusal, failure error) {
 		c.same = old
 		return nil, tx.remember(c.to.version, retirement{old.modified, now})
 	case c.to == nil && errors.Is(absence, call.NotFound):
-		if c.target.isMap() {
-			return nil, nil // as Spark does
+		if c.ifAny {
+			return nil, nil
 		}
 		return absence, nil
 	}

@@ -79,7 +79,9 @@ func TestFilesAreSyncedBeforeTheCatalogNamesThem(t *testing.T) {
 	var events []string
 	f.sync = func(file *os.File) error {
 		name := filepath.Base(file.Name())
-		if name != limboDir {
+		if filepath.Base(filepath.Dir(file.Name())) == ownersDir {
+			name = "owner"
+		} else if name != limboDir && name != ownersDir {
 			name = "file" + filepath.Ext(name)
 		}
 		events = append(events, name)
@@ -100,7 +102,7 @@ func TestFilesAreSyncedBeforeTheCatalogNamesThem(t *testing.T) {
 	defer u.Leave()
 	must(t, u.WritePart(f.caller, 0, []byte("x"), 0))
 	must(t, u.Sync(f.caller))
-	wiretest.Equal(t, "a segment", strings.Join(events, " "), "file limbo")
+	wiretest.Equal(t, "a segment", strings.Join(events, " "), "file owner owners limbo")
 }
 
 func TestFailedSyncLosesNothingStored(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/blockd/blockd/internal/clock"
 	"github.com/blockd/blockd/network/call"
@@ -97,14 +96,15 @@ func (s *Store) hostAll(c catalog) error {
 	return nil
 }
 
-// unhostEmpty forgets executors whose last map output went before a time.
-func (s *Store) unhostEmpty(before time.Time) error {
+// unhostEmpty forgets the executors that are due, and have no map output left. It holds
+// s.committing while it asks.
+func (s *Store) unhostEmpty(due func(executors.Key) bool) error {
 	s.committing.Lock()
 	defer s.committing.Unlock()
 	return s.view(func(c catalog) error {
-		for owner, changed := range s.hosted {
+		for owner := range s.hosted {
 			switch {
-			case changed.After(before):
+			case !due(owner):
 			case c.hasPrefix(mapPrefix(owner)):
 				s.hosted[owner] = clock.Now()
 			default:
@@ -132,7 +132,7 @@ func (s *Store) RemoveMaps(caller disk.Caller, executor string, names []string) 
 		for _, name := range some {
 			if shuffle, mapID, ok := layout.ParseMapFile(name); ok {
 				t := target{app: caller.App, executor: executor, shuffle: shuffle, mapID: mapID}
-				changes = append(changes, &change{target: t})
+				changes = append(changes, &change{target: t, ifAny: true}) // as Spark does
 			}
 		}
 		if err := errors.Join(caller.Context.Err(), s.submit(caller, changes...)); err != nil {

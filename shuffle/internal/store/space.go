@@ -68,7 +68,7 @@ func (s *Store) claim(u *Upload, size int64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	granted := u.claim.size
-	if u.claim.app != u.target.app { // parts from before a restart were nobody's until now
+	if u.claim.app != u.target.app { // it was found without an owner
 		granted = 0
 	}
 	if size <= granted && granted > 0 { // even an empty block takes an inode and a record

@@ -44,7 +44,11 @@ type Config struct {
 	// AppsChanged hears that [Store.Apps] may have, before the commit is acknowledged.
 	// It must not block. Optional.
 	AppsChanged func()
-	Logger      *slog.Logger
+	// Stored hears of each upload that is committed, once. It must not block. Optional.
+	Stored func(app string, size int64)
+	// Draining says whether new uploads are to be refused. Optional.
+	Draining func() bool
+	Logger   *slog.Logger
 }
 
 const (
@@ -65,6 +69,7 @@ type Store struct {
 
 	uploads uploadTable
 	space   ledger
+	usage   usageTable
 	readers readerTable
 
 	committing sync.Mutex
@@ -86,6 +91,7 @@ func Open(config Config) (*Store, error) {
 		writing: disk.NewThreads(writersPerThread * config.Threads),
 		uploads: uploadTable{byVersion: map[version]*Upload{}, perApp: map[string]int{}},
 		space:   ledger{claimed: map[string]int64{}},
+		usage:   usageTable{byApp: map[string]Held{}},
 		readers: readerTable{byVersion: map[version]*pin{}},
 		hosted:  map[executors.Key]time.Time{},
 		step:    func(string) {},
@@ -114,6 +120,14 @@ func (s *Store) Run(ctx context.Context) error {
 	return s.catalog.Close()
 }
 
+// Close is for a store that will not be run after all. It may be nil.
+func (s *Store) Close() error {
+	if s == nil {
+		return nil
+	}
+	return s.catalog.Close()
+}
+
 // diskError gives a failure of the disk its code, and hides the path from peers.
 func (s *Store) diskError(err error) error {
 	errno, fromSystem := errors.AsType[syscall.Errno](err)
@@ -127,7 +141,7 @@ func (s *Store) diskError(err error) error {
 		return busy("the server is short of resources: %v", errno)
 	}
 	s.config.Logger.Error("the disk of --data-dir failed", "error", err)
-	return call.Errorf(call.Failed, "the server's disk failed: %v", errno)
+	return call.Errorf(call.Failed, "the server's disk failed: %w", errno)
 }
 
 func busy(format string, args ...any) error {

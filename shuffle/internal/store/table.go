@@ -28,7 +28,7 @@ func (t *uploadTable) enter(s *Store, v version, app string) (*Upload, error) {
 		if len(t.byVersion) >= maxUploads || t.perApp[app] >= maxUploadsPerApp {
 			return nil, busy("the server has too many unfinished uploads")
 		}
-		u = &Upload{store: s, version: v, counted: app}
+		u = &Upload{store: s, version: v, app: app}
 		t.byVersion[v] = u
 		t.perApp[app]++
 	}
@@ -36,10 +36,10 @@ func (t *uploadTable) enter(s *Store, v version, app string) (*Upload, error) {
 	return u, nil
 }
 
-// adopt takes in a file from before the start. Whose it is shows when it is resumed.
+// adopt takes in a file from before the start.
 func (t *uploadTable) adopt(u *Upload) {
 	t.byVersion[u.version] = u
-	t.perApp[u.counted]++
+	t.perApp[u.app]++
 }
 
 func (t *uploadTable) leave(u *Upload) {
@@ -59,10 +59,28 @@ func (t *uploadTable) forget(u *Upload) {
 func (t *uploadTable) dropIfSpent(u *Upload) {
 	if u.spent && u.users == 0 && t.byVersion[u.version] == u {
 		delete(t.byVersion, u.version)
-		if t.perApp[u.counted]--; t.perApp[u.counted] == 0 {
-			delete(t.perApp, u.counted)
+		if t.perApp[u.app]--; t.perApp[u.app] == 0 {
+			delete(t.perApp, u.app)
 		}
 	}
+}
+
+// unfinished are those that have not ended. It takes no upload's lock, which a disk can hold up.
+func (t *uploadTable) unfinished() (all []*Upload) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, u := range t.byVersion {
+		if !u.spent && !u.ended.Load() {
+			all = append(all, u)
+		}
+	}
+	return all
+}
+
+func (t *uploadTable) has(app string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.perApp[app] > 0
 }
 
 func (t *uploadTable) all() []*Upload {

@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/executors"
 )
 
 // recover gives each file in limbo the fate that the catalog has for it.
@@ -21,6 +22,9 @@ func (s *Store) recover() (err error) {
 		}
 	}
 	if s.mapDir, err = s.config.Disks.Own(filepath.Join(s.dir, mapsDir)); err != nil {
+		return err
+	}
+	if err := s.loadUsage(); err != nil {
 		return err
 	}
 	strays, err := os.ReadDir(filepath.Join(s.dir, limboDir))
@@ -36,7 +40,7 @@ func (s *Store) recover() (err error) {
 				return err
 			}
 		}
-		return nil
+		return s.recoverOwners()
 	})
 }
 
@@ -46,22 +50,30 @@ func (s *Store) recoverFile(c catalog, stray os.DirEntry) error {
 	if !ours {
 		return nil
 	}
+	remove := func() error { return unlessMissing(os.Remove(filepath.Join(s.dir, limboDir, stray.Name()))) }
 	switch t, live, err := c.targetOf(v); {
 	case err != nil:
 		return err
 	case live:
 		return s.place(t, v)
 	case isSideFile || c.knows(v): // a commit writes side files anew
-		return unlessMissing(os.Remove(filepath.Join(s.dir, limboDir, stray.Name())))
+		return remove()
+	}
+	app, acknowledged, err := s.ownerOf(v)
+	if err != nil {
+		return err
+	}
+	if !acknowledged { // its client sends all of it again
+		return remove()
 	}
 	info, err := stray.Info()
 	if err != nil {
 		return err
 	}
 	// Its wait starts again, since nobody could resume it while the node was down.
-	u := &Upload{store: s, version: v, inherited: info.Size()}
+	u := &Upload{store: s, version: v, app: app, inherited: info.Size()}
 	u.active.Touch()
-	s.space.change(&u.claim, func(c *claim) { c.written = u.inherited })
+	s.space.change(&u.claim, func(c *claim) { c.app, c.written = app, u.inherited })
 	s.uploads.adopt(u)
 	return nil
 }
@@ -83,7 +95,8 @@ func (s *Store) tidy(now time.Time) {
 	// Nothing is gained by scanning the catalog more often.
 	if now.Sub(s.scanned) >= s.config.AbandonAfter/8 {
 		s.scanned = now
-		if err := errors.Join(s.unhostEmpty(longAgo), s.forgetRetired(longAgo)); err != nil {
+		rested := func(owner executors.Key) bool { return !s.hosted[owner].After(longAgo) }
+		if err := errors.Join(s.unhostEmpty(rested), s.forgetRetired(longAgo)); err != nil {
 			s.config.Logger.Error("cannot tidy the catalog of uploads", "error", err)
 		}
 	}

@@ -28,16 +28,17 @@ var (
 type Upload struct {
 	store     *Store
 	version   version
+	app       string
 	inherited int64 // the size of its file when the store was opened
 	active    clock.Stamp
 	claim     claim
-	named     atomic.Bool // limbo has been synced since the file was made
+	named     atomic.Bool // its owner is stored, and limbo has been synced since
+	ended     atomic.Bool // it is committed, or has failed
 	unsound   atomic.Bool // a sync has failed
 
 	// Under the table's lock.
-	counted string
-	users   int
-	spent   bool // it goes with its last user
+	users int
+	spent bool // it goes with its last user
 
 	// Held shared by each write, so that none lands after the upload has ended.
 	mu        sync.RWMutex
@@ -171,13 +172,18 @@ func (u *Upload) note(index int64, seen seenHash) bool {
 // upload, since the kernel reports a lost write only once.
 func (u *Upload) Sync(caller disk.Caller) error {
 	err := u.whileOpen(func() error {
-		return u.onFile(caller, "", u.syncFile)
-	})
-	if err == nil && !u.named.Load() {
+		err := u.onFile(caller, "", u.syncFile)
+		if err != nil || u.named.Load() {
+			return err
+		}
+		if err := u.sign(caller); err != nil {
+			return err
+		}
 		if err = u.store.writing.Do(caller, u.store.syncLimbo); err == nil {
 			u.named.Store(true)
 		}
-	}
+		return err
+	})
 	if err = u.store.diskError(err); u.unsound.Load() {
 		u.mu.Lock()
 		defer u.mu.Unlock()
@@ -226,6 +232,8 @@ func (u *Upload) fail(caller disk.Caller, cause error) {
 
 func (u *Upload) release() {
 	u.hashes = nil
+	u.ended.Store(true)
+	u.unsign()
 	u.store.space.change(&u.claim, func(c *claim) { *c = claim{} })
 }
 
@@ -260,6 +268,9 @@ func (u *Upload) Commit(caller disk.Caller, commit *storepb.Commit, scratch []by
 	default:
 		if !c.isLive { // replaced at once, or a map output that was there already
 			s.discard(caller, u.version)
+		}
+		if err == nil && s.config.Stored != nil {
+			s.config.Stored(u.target.app, e.size)
 		}
 		u.committed = true
 		u.release()

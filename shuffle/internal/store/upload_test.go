@@ -8,7 +8,6 @@ import (
 
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network/call"
-	"github.com/blockd/blockd/protocol/storepb"
 	"github.com/blockd/blockd/shuffle/internal/parts"
 )
 
@@ -78,24 +77,30 @@ func TestIdleClaimShrinksToWhatWasWritten(t *testing.T) {
 	wiretest.Equal(t, "unwritten bytes", f.space.unwritten, 0)
 }
 
-func TestResumedUploadCannotPassTheQuota(t *testing.T) {
+func TestUnfinishedUploadKeepsItsQuotaAcrossARestart(t *testing.T) {
 	const quota = 100
 	content := strings.Repeat("x", quota/2)
 	before, name := open(t, t.TempDir(), quota), block("resumed")
-	u := before.join(name)
-	must(t, u.WritePart(before.caller, 0, []byte(content), parts.Hash([]byte(content))))
-	u.Leave()
+	must(t, before.begin(name, content).Sync(before.caller))
+	before.begin(block("never acknowledged"), "lost")
 
-	f := open(t, before.snapshot(), quota)
-	must(t, f.put(block("rival"), content))
-	u = f.join(name)
+	// Twice, since the first start must keep the owner too.
+	f := open(t, open(t, before.snapshot(), quota).snapshot(), quota)
+	wiretest.Equal(t, "held", f.Held()["app"], Held{Unfinished: 1})
+	wiretest.ErrorIs(t, f.put(block("rival"), content+"x"), call.NoSpace)
+	stranger := *f
+	stranger.caller.App = "other"
+	must(t, stranger.put(block("b"), content+"x"))
+	must(t, stranger.Delete(stranger.caller, "b"))
+
+	u := f.join(name)
 	defer u.Leave()
-	bare := &storepb.Commit{Size: int64(len(content)), Digest: parts.NewDigest().Add(parts.Hash([]byte(content))).Sum()}
-	_, err := u.Commit(f.caller, bare, make([]byte, parts.Size))
-	wiretest.ErrorIs(t, err, call.NoSpace)
-	must(t, f.Delete(f.caller, "rival"))
+	var crashed string
+	f.step = func(string) { crashed = f.snapshot() }
 	must(t, f.commitOnly(u, content))
 	wiretest.Equal(t, "claims", len(f.space.claimed), 0)
+	wiretest.Equal(t, "files", f.tree(), "blocks="+content)
+	wiretest.Equal(t, "files after a crash in the commit", open(t, crashed, quota).tree(), "blocks="+content)
 }
 
 func TestPartsThatWereClearedAwayAreNotCalledDamage(t *testing.T) {

@@ -13,14 +13,23 @@ import (
 )
 
 // Register adds the store's methods. Transfers run inline: each has a connection
-// to itself, and one that stalls must not hold a place in a pool.
-func Register(services access.Services, s *store.Store) {
+// to itself, and one that stalls must not hold a place in a pool. downloaded hears
+// of each range that begins to leave, and whether it is its block's last.
+func Register(services access.Services, s *store.Store, downloaded func(app string, bytes int64, last bool)) {
 	access.HandleUpload(services, parts.Write, func(g access.Grant, r *storepb.WriteRequest, body *network.Loan) (*storepb.WriteReply, error) {
 		return NewVisit(s, g).write(r, body)
 	}, call.Inline())
 	access.HandleDownload(services, parts.Read, func(g access.Grant, r *storepb.ReadRequest) (*storepb.ReadReply, network.Body, error) {
-		return NewVisit(s, g).read(r)
+		reply, body, err := NewVisit(s, g).read(r)
+		size, first, count := reply.GetInfo().GetSize(), r.GetFirstPart(), int64(len(reply.GetHashes()))
+		if err == nil && (count > 0 || size == 0) {
+			downloaded(g.App(), parts.Span(size, first, count), first+count == parts.Count(size))
+		}
+		return reply, body, err
 	}, call.Inline())
+	handle(services, s, parts.Accepting, func(v Visit, _ *storepb.BlockRequest) (*storepb.Empty, error) {
+		return nil, v.store.Accepting()
+	})
 	handle(services, s, parts.Abort, Visit.abort)
 	handle(services, s, parts.Check, Visit.check)
 	handle(services, s, parts.Stat, func(v Visit, r *storepb.BlockRequest) (*storepb.Info, error) {

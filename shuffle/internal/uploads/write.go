@@ -21,6 +21,9 @@ func (v Visit) write(r *storepb.WriteRequest, body *network.Loan) (*storepb.Writ
 		return nil, err
 	}
 	info, err := v.withUpload(r.GetUpload(), commit != nil && r.GetFirstPart() == 0, func(u *store.Upload) (*storepb.Info, error) {
+		if err := u.Admit(v.caller); err != nil {
+			return nil, err
+		}
 		if err := u.Claim(max(r.GetExpectedSize(), commit.GetSize())); err != nil {
 			return nil, err
 		}
@@ -102,7 +105,8 @@ func (v Visit) abort(r *storepb.WriteRequest) (*storepb.Empty, error) {
 	return nil, err
 }
 
-// Put stores a block that comes whole and without hashes, as Spark sends it.
+// Put stores a block that comes whole and without hashes, as Spark sends it. It does so
+// while the node drains too, since Spark cannot choose another.
 func (v Visit) Put(name string, metadata []byte, body io.Reader, size int64) error {
 	upload := &storepb.Upload{Id: parts.NewID(), Target: &storepb.Upload_Name{Name: name}}
 	_, err := v.withUpload(upload, true, func(u *store.Upload) (*storepb.Info, error) {

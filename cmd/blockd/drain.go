@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/blockd/blockd/protocol/nodepb"
+	"github.com/blockd/blockd/shuffle"
+)
+
+const drainPoll = 500 * time.Millisecond
+
+type drainCommand struct {
+	operatorConnection
+
+	Timeout time.Duration `env:"BLOCKD_DRAIN_TIMEOUT" placeholder:"DURATION" help:"Fail if the node is not safe to remove by then (no limit). It goes on draining."`
+	Undo    bool          `env:"-" help:"Take uploads again."`
+}
+
+func (drainCommand) Help() string {
+	return `The node refuses new uploads, also after a restart, and answers Spark as ever. This shows what still keeps it, and succeeds when nothing does. It moves and deletes nothing.
+
+Examples:
+
+  blockd drain --timeout 1h
+  blockd drain --undo`
+}
+
+// Validate is called by the parser.
+func (c *drainCommand) Validate() error { return checkTimeout(c.Timeout) }
+
+func (c *drainCommand) Run(ctx context.Context) error {
+	return c.withOperator(ctx, func(ctx context.Context, node shuffle.Operator) error {
+		ctx, cancel := withTimeout(ctx, c.Timeout)
+		defer cancel()
+		removal, err := node.SetDraining(ctx, !c.Undo)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf(`%s has not answered in %v: see "blockd status" for whether it drains`, c.Server, c.Timeout)
+		} else if err != nil {
+			return err
+		}
+		if c.Undo {
+			_, err = fmt.Printf("%s is not draining.\n", c.Server)
+			return err
+		}
+		fmt.Printf("%s is draining, until \"blockd drain --undo\".\n", c.Server)
+		if err = awaitRemovable(ctx, node, removal); errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("%s is not safe to remove after %v, and goes on draining\n"+
+				`wait longer, or delete what is no longer needed with "blockd end"`, c.Server, c.Timeout)
+		}
+		return err
+	})
+}
+
+func awaitRemovable(ctx context.Context, node shuffle.Operator, removal *nodepb.Removal) error {
+	var shown []string
+	for polls := time.Tick(drainPoll); ; {
+		switch obstacles := removal.GetObstacles(); {
+		case !removal.GetDraining():
+			return errors.New("someone has undone the drain")
+		case len(obstacles) == 0:
+			_, err := fmt.Println("It is safe to remove.")
+			return err
+		case !slices.Equal(obstacles, shown):
+			fmt.Printf("At %s, it is still needed:\n", time.Now().Format(time.TimeOnly))
+			for _, obstacle := range obstacles {
+				fmt.Println(" ", printable(obstacle))
+			}
+			shown = obstacles
+		}
+		select {
+		case <-polls:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		status, err := node.Status(ctx)
+		if err != nil {
+			return err
+		}
+		removal = status.GetRemoval()
+	}
+}
