@@ -122,6 +122,7 @@ linters:
           files: ["**/shuffle/*/*.go", "**/shuffle/internal/*/*.go", "!$test"]
           deny:
             - {pkg: github.com/alecthomas/kong, desc: flags belong to cmd/blockd}
+            - {pkg: github.com/prometheus, desc: metrics belong to internal/admin}
             - {pkg: github.com/blockd/blockd/internal/settings, desc: that is the daemon's}
             - {pkg: github.com/blockd/blockd/internal/secrets, desc: that is the daemon's}
             - {pkg: github.com/blockd/blockd/internal/sparkconf, desc: that is the daemon's}
