@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	mendDir      = "add --dir %q to blockd's flags, and restart it"
 	mendMount    = "mount it for blockd at the same path. Under systemd, PrivateTmp, ProtectHome and InaccessiblePaths hide directories"
 	mendReadOnly = "mount it writable for blockd; under systemd, add it to ReadWritePaths"
 	mendDisk     = "have the disk checked, or take the directory out of Spark's settings"
@@ -138,7 +139,7 @@ func (e *exam) checkServed(ctx context.Context, dir localDir, origin string, abs
 	switch verdict := setup.GetVerdicts()[0]; verdict.GetKind() {
 	case nodepb.Verdict_OUTSIDE:
 		e.note(Directories, Fault, "%q (%s) is not under blockd's --dir %q, so executors cannot register", dir.name, origin, setup.GetDirs()).
-			mend("start blockd with --dir %q", dir.path)
+			mend(mendDir, dir.path)
 	case nodepb.Verdict_IN_DATA_DIR:
 		e.note(Directories, Fault, "%q (%s) lies in blockd's --data-dir %q, which is never served", dir.name, origin, setup.GetDataDir()).
 			mend("move one of them, and start blockd with a --dir for Spark's")

@@ -13,6 +13,8 @@ import (
 	"github.com/blockd/blockd/shuffle"
 )
 
+const denied = "permission denied"
+
 // roundTrip sends Spark's own messages: it registers the probe, fetches it and has it deleted.
 func (e *exam) roundTrip(ctx context.Context, dir localDir, p *probe) {
 	c := e.newClient(*e.proof)
@@ -31,6 +33,11 @@ func (e *exam) roundTrip(ctx context.Context, dir localDir, p *probe) {
 	}
 	if err == nil {
 		stage, err = "deleting", removeOutput(trip, c, executor)
+	}
+	if err != nil && dir.evidence == "" && e.setup == nil && strings.Contains(err.Error(), denied) {
+		e.note(RoundTrip, Unchecked, "blockd cannot read root's files in %q, and nothing there tells who the Worker runs as", dir.name).
+			mend("give --worker-user")
+		return
 	}
 	if err != nil {
 		e.note(RoundTrip, Fault, "%s a map output in %q failed: %v", stage, dir.name, err).mend("%s", remedyFor(err, dir))
@@ -80,10 +87,10 @@ func removeOutput(ctx context.Context, c *shuffle.Client, from shuffle.Executor)
 func remedyFor(err error, dir localDir) string {
 	switch says := func(text string) bool { return strings.Contains(err.Error(), text) }; {
 	case says("not beneath any --dir"):
-		return fmt.Sprintf("start blockd with --dir %q", dir.path)
+		return fmt.Sprintf(mendDir, dir.path)
 	case says("lies in --data-dir"):
 		return "move it out of blockd's --data-dir"
-	case says("permission denied"):
+	case says(denied):
 		return dir.mendUser(nil)
 	case says("read-only file system"):
 		return mendReadOnly

@@ -97,6 +97,12 @@ func TestDoctorFindsADaemonOfAnotherUser(t *testing.T) {
 	must(t, os.Chmod(secret, 0o644))
 	addr = startUnder(t, asUser(otherUID), dir, "--secret-file", secret)
 	examine(t, 0, addr, dir, "--secret-file", secret).WantFault("round-trip", "permission denied", remedy)
+
+	// Root's own files say nothing of a Worker's.
+	dir = sharedDir(t)
+	addr = startUnder(t, asUser(otherUID), dir, "--secret-file", secret)
+	examine(t, 0, addr, dir, "--secret-file", secret).Only("fault").Want("round-trip", "unchecked", "-> --worker-user")
+	examine(t, 0, addr, dir, "--secret-file", secret, "--worker-user", other).Only("fault").Want("round-trip", "ok")
 }
 
 func TestDoctorPassesTheWorkersUserWhoeverAsks(t *testing.T) {
@@ -123,6 +129,15 @@ func TestDoctorJudgesTheDaemonsMounts(t *testing.T) {
 
 	addr := startUnder(t, afterMounting("-t tmpfs none "+state), dir, "--data-dir", state+"/blockd")
 	examine(t, 0, addr, dir).Only("fault").Want("data-dir", "warning", "tmpfs", "-> --data-dir on a disk")
+}
+
+func TestDoctorTakesTheHostsAddressByDefault(t *testing.T) {
+	const name = "192.0.2.7" // needs no look-up, and is only compared
+	dir := t.TempDir()
+	r := start(t, daemon.Options{Dirs: []string{dir}})
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", "hostname "+name+` && exec "$0" doctor --server "$@"`, binary, r.Addr)
+	cmd.Env, cmd.SysProcAttr = []string{"PATH=" + os.Getenv("PATH")}, &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUTS}
+	checkup.Run(t, cmd).WantFault("address", r.Addr, "executors dial "+name, "-> --listen :")
 }
 
 func TestDoctorReportsAFullOrHungDisk(t *testing.T) {
