@@ -2,8 +2,6 @@
 package cli_test
 
 import (
-	"context"
-	"log"
 	"os"
 	"os/exec"
 	"testing"
@@ -22,17 +20,7 @@ var (
 	must   = wiretest.Must
 )
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "blockd-cli")
-	if err != nil {
-		log.Panic(err)
-	}
-	defer os.RemoveAll(dir)
-	if binary, err = daemon.Build(context.Background(), dir); err != nil {
-		log.Panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { daemon.WithBinary(&binary, m.Run) }
 
 // blockd returns a command that has nothing in its environment, and ends with the test.
 func blockd(t *testing.T, args ...string) *exec.Cmd {

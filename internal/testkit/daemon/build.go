@@ -3,6 +3,8 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"log"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -28,4 +30,17 @@ func Build(ctx context.Context, dir string) (string, error) {
 		return "", fmt.Errorf("build blockd: %w:\n%s", err, output)
 	}
 	return binary, nil
+}
+
+// WithBinary is for a TestMain. It sets *binary to a fresh build, calls run, and deletes the build.
+func WithBinary(binary *string, run func() int) {
+	dir, err := os.MkdirTemp("", "blockd-test")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer os.RemoveAll(dir)
+	if *binary, err = Build(context.Background(), dir); err != nil {
+		log.Panic(err)
+	}
+	run()
 }

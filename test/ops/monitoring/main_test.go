@@ -2,9 +2,7 @@
 package monitoring_test
 
 import (
-	"context"
 	"io"
-	"log"
 	"net/http"
 	"os"
 	"strings"
@@ -23,17 +21,7 @@ var (
 	must   = wiretest.Must
 )
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "blockd-monitoring")
-	if err != nil {
-		log.Panic(err)
-	}
-	defer os.RemoveAll(dir)
-	if binary, err = daemon.Build(context.Background(), dir); err != nil {
-		log.Panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { daemon.WithBinary(&binary, m.Run) }
 
 func read(t *testing.T, path string) string {
 	t.Helper()
