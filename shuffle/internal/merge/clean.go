@@ -65,7 +65,7 @@ func (m *Merger) runCleaner(a *app) {
 		pause := min(time.Since(began), time.Second)
 		if err != nil && m.life.Err() == nil {
 			m.config.Logger.Warn("cannot delete merged files", "app", a.name, "error", err)
-			pause = failurePause
+			pause = m.system.failurePause
 		}
 		select {
 		case <-time.After(pause):

@@ -25,7 +25,7 @@ func (m *Merger) Finalize(ctx context.Context, app string, request *blockmsg.Fin
 	}
 	select {
 	case <-s.sealed:
-	case <-time.After(m.system.deadline):
+	case <-time.After(m.system.sealPatience):
 	case <-ctx.Done():
 	}
 	statuses, err := m.offer(s)

@@ -38,6 +38,14 @@ func (m *Merger) takeForBlock(a *app, q *queue, cost int64) bool {
 	return ok
 }
 
+// release returns the block's cost, which the caller must give back or spend on state.
+func (m *Merger) release(p *partition, b *block) int64 {
+	cost := costOfBlock(int64(len(b.content.B)))
+	b.content.Release()
+	m.countBlocks(p.shuffle.attempt.app, p.queue, -cost)
+	return cost
+}
+
 func (m *Merger) countBlocks(a *app, q *queue, cost int64) {
 	m.blocks.used += cost
 	a.blockMemory += cost

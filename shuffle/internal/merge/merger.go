@@ -70,19 +70,20 @@ type Merger struct {
 
 // system is what tests replace, to make it fail, hang or reboot.
 type system struct {
-	boot     string
-	create   func(disk.Dir, disk.Caller, string) error
-	append   func(disk.Dir, disk.Caller, string, int64, ...[]byte) error
-	remove   func(disk.Dir, disk.Caller, string) (bool, error)
-	sync     func(disk.Dir) error
-	update   func(*database.DB, func(*bbolt.Tx) error) error
-	deadline time.Duration // for the files of one finalization
+	boot   string
+	create func(disk.Dir, disk.Caller, string) error
+	append func(disk.Dir, disk.Caller, string, int64, ...[]byte) error
+	remove func(disk.Dir, disk.Caller, string) (bool, error)
+	sync   func(disk.Dir) error
+	update func(*database.DB, func(*bbolt.Tx) error) error
+
+	sealPatience, failurePause time.Duration
 }
 
 func realSystem() system {
 	return system{
 		boot: bootID(), create: disk.Dir.Create, append: disk.Dir.Append, remove: disk.Dir.Remove, sync: disk.Dir.Sync,
-		update: (*database.DB).Update, deadline: sealPatience,
+		update: (*database.DB).Update, sealPatience: sealPatience, failurePause: failurePause,
 	}
 }
 

@@ -39,7 +39,7 @@ func (m *Merger) Push(
 		m.schedule(p)
 		return code, nil
 	}
-	m.discard(p, b)
+	m.config.Memory.Give(m.release(p, b))
 	if err == nil {
 		m.totals.refused[code]++
 	}
@@ -125,11 +125,4 @@ func (s *shuffle) verdict() blockmsg.PushCode {
 		return blockmsg.PushStale
 	}
 	return blockmsg.PushTooLate
-}
-
-func (m *Merger) discard(p *partition, b *block) {
-	cost := costOfBlock(int64(len(b.content.B)))
-	b.content.Release()
-	m.countBlocks(p.shuffle.attempt.app, p.queue, -cost)
-	m.config.Memory.Give(cost)
 }

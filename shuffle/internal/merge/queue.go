@@ -135,49 +135,41 @@ func (m *Merger) write(q *queue) {
 
 // settle books what a writer has done with a partition, and lets go of it.
 func (m *Merger) settle(p *partition, blocks *block, done outcome) {
-	s, q := p.shuffle, p.queue
-	a := s.attempt
-	var count, cost int64
+	s, a := p.shuffle, p.shuffle.attempt
+	var count, freed int64
 	for b := blocks; b != nil; b = b.next {
-		count, cost = count+1, cost+costOfBlock(int64(len(b.content.B)))
-		b.content.Release()
+		count, freed = count+1, freed+m.release(p, b)
 	}
-	m.countBlocks(a.app, q, -cost)
-	q.lapDone += cost
-	m.totals.merged += done.merged
-	m.totals.duplicates += done.duplicates
-	m.totals.dropped += count - done.merged - done.duplicates
-	m.totals.bytes += done.bytes
+	p.queue.lapDone += freed
+	m.totals.add(done, count)
 	s.bytes += done.bytes
 	a.bytes += done.bytes
-
-	if p.scheduled = false; !s.isOpen() {
-		m.config.Memory.Give(cost)
-		if m.discount(s, done.bytes); done.began {
-			m.clean(a.app) // the last sweep may have come too early for these files
-		}
-		return
+	if s.isOpen() {
+		// The bitmaps have grown by less than their blocks took, so they need not ask.
+		growth := min(done.growth, freed)
+		s.cost += growth
+		m.countState(a.app, growth)
+		freed -= growth
+	} else if done.began {
+		m.discount(s, done.bytes)
+		m.clean(a.app) // the last sweep may have come too early for these files
 	}
-	// The bitmaps have grown by less than their blocks took, so they need not ask.
-	growth := min(done.growth, cost)
-	s.cost += growth
-	m.countState(a.app, growth)
-	m.config.Memory.Give(cost - growth)
+	m.config.Memory.Give(freed)
 
 	if isFull(done.err) {
 		a.fullUntil = clock.Read() + clock.Instant(fullPause)
 	} else if done.err != nil {
 		p.failures++
 	}
-	switch {
-	case done.last:
+	switch p.scheduled = false; {
+	case s.phase == finalizing && done.last:
 		p.offered = done.sealed
 		if s.unsealed--; s.unsealed == 0 {
 			close(s.sealed)
 		}
 	case s.phase == finalizing:
 		m.schedule(p)
-		m.hurry(q)
+		m.hurry(p.queue)
 	case p.first != nil:
 		m.schedule(p)
 	}

@@ -14,6 +14,13 @@ type totals struct {
 	bytes, finalized            int64
 }
 
+func (t *totals) add(done outcome, blocks int64) {
+	t.merged += done.merged
+	t.duplicates += done.duplicates
+	t.dropped += blocks - done.merged - done.duplicates
+	t.bytes += done.bytes
+}
+
 // Status returns the merger's figures. It never waits for a disk.
 func (m *Merger) Status() *nodepb.Merging {
 	m.mu.Lock()
