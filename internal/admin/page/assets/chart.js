@@ -1,6 +1,6 @@
 // A chart with axes, whose legend reads out the latest values or those under the cursor.
 
-/** @import { History, Interval } from "./history.js" */
+/** @import { History } from "./history.js" */
 import { byId, html, show, svg } from "./dom.js";
 import { clock, duration } from "./format.js";
 import { lines } from "./lines.js";

@@ -56,7 +56,8 @@ function update(parent, wanted) {
 /** @type {(to: Element, from: Element) => void} */
 function copyAttributes(to, from) {
   for (const name of to.getAttributeNames()) {
-    if (!from.hasAttribute(name)) to.removeAttribute(name);
+    // The reader sets "open", by unfolding details.
+    if (name !== "open" && !from.hasAttribute(name)) to.removeAttribute(name);
   }
   for (const { name, value } of from.attributes) {
     if (to.getAttribute(name) !== value) to.setAttribute(name, value);

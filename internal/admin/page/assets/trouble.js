@@ -36,7 +36,7 @@ export function troubles(status, history) {
   for (const reason of Object.keys(status.failures)) {
     const lately = sum(history.last(60_000).map(({ failures }) => failures.get(reason) ?? 0));
     if (lately > 0) {
-      found.push({ tone: "warning", section: "errors", text: `${several(lately, "failure")} in the last minute: ${words(reason)}` });
+      found.push({ tone: "warning", section: "errors", text: `${several(lately, "new failure")}: ${words(reason)}` });
     }
   }
   return found;

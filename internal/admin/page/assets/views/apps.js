@@ -2,7 +2,7 @@
 
 /** @import { History, Interval } from "../history.js" */
 /** @import { App, Status } from "../status.js" */
-import { chosen, html, show, svg } from "../dom.js";
+import { byId, chosen, html, show, svg } from "../dom.js";
 import { ago, byteRate, bytes, count, several } from "../format.js";
 import { seconds } from "../history.js";
 import { lines } from "../lines.js";
@@ -38,6 +38,9 @@ export function drawApps(status, history) {
     const name = html("span", { class: "quiet" }, several(status.other_app_count, "other application"));
     rows.push(row(status.other_apps, name, (i) => i.otherAppBytes));
   }
+  const present = holdings.filter(({ field }) => rows.some(({ app }) => app[field] > 0));
+  show("apps-keys", ...present.map(({ name, tone }) => html("span", { class: `key ${tone}` }, name)));
+  byId("apps-order").hidden = rows.length === 0;
   show("apps-list", rows.length ? table(rows, history) : firstSteps());
 }
 
@@ -53,20 +56,17 @@ function table(rows, history) {
   const fastest = Math.max(0, ...rows.flatMap(({ moved }) => history.last(sparkSpan).map((i) => moved(i) / seconds(i))));
   const largest = Math.max(...rows.map(({ held }) => held));
 
-  const keys = holdings
-    .filter(({ field }) => rows.some(({ app }) => app[field] > 0))
-    .map(({ name, tone }) => html("span", { class: `key ${tone}` }, name));
   const head = html("tr", {},
     html("th", { scope: "col" }, "Application"),
     html("th", { scope: "col" }, "Traffic"),
-    html("th", { scope: "col" }, "Held", html("span", { class: "keys", "aria-hidden": "true" }, ...keys)),
+    html("th", { scope: "col" }, "Held"),
     ...["Executors", "Connections", "Last active"].map((label) => html("th", { scope: "col", class: "minor" }, label)));
 
   const body = rows.map(({ app, name, moved, rate, held }) => html("tr", {},
     html("th", { scope: "row" }, name),
     measure("Traffic", byteRate(rate), `${bytes(app.traffic.bytes_served)} served, ${bytes(app.traffic.bytes_stored)} stored`,
       svg("svg", { class: "spark", "aria-hidden": "true" },
-        lines(history, sparkSpan, [{ tone: "blue", filled: true, value: (i) => moved(i) / seconds(i) }], (v) => share(v, fastest)))),
+        lines(history, sparkSpan, [{ tone: "neutral", filled: true, value: (i) => moved(i) / seconds(i) }], (v) => share(v, fastest)))),
     measure("Held", bytes(held), holdings.map(({ field, name }) => `${bytes(app[field])} ${name}`).join(", "),
       bar(...holdings.map(({ field, tone }) => ({ share: share(app[field], largest), tone })))),
     minor("Executors", count(app.executors)),

@@ -11,7 +11,7 @@ const portion = (part, rest) => percent(part + rest > 0 ? part / (part + rest) :
 /** @type {(status: Status, history: import("../history.js").History) => void} */
 export function drawCounts(status, history) {
   show("counts",
-    term("Blocks served a second", count(history.rate((i) => i.traffic.blocks_served))),
+    term("Blocks a second", count(history.rate((i) => i.traffic.blocks_served))),
     term("Served in all", bytes(status.traffic.bytes_served)),
     term("Stored in all", bytes(status.traffic.bytes_stored)),
     term("Executors", count(status.executors)),

@@ -15,8 +15,8 @@ export function drawErrors({ failures, recent_errors, taken }) {
       html("span", {}, capital(message)),
       html("span", { class: "number small" }, times > 1 && `${count(times)} times, `, ago(taken - at))),
     html("p", { class: "quiet" }, literal(detail))));
+  show("errors-reasons", ...reasons);
   show("errors-list",
-    reasons.length > 0 && html("ul", { class: "reasons", "aria-label": "Failures since the start" }, ...reasons),
     entries.length > 0 && html("ul", { class: "log", tabindex: 0, "aria-label": "Latest errors first" }, ...entries),
-    reasons.length + entries.length === 0 && html("p", { class: "quiet" }, "None since the start."));
+    entries.length === 0 && html("p", { class: "quiet" }, "None has been logged since the start."));
 }

@@ -3,19 +3,21 @@
 /** @import { Status } from "../status.js" */
 import { html, show } from "../dom.js";
 import { bytes, capital, count, words } from "../format.js";
-import { share } from "../numbers.js";
+import { share, sum } from "../numbers.js";
 import { isFilling, isTight } from "../trouble.js";
 import { gauge, literal } from "../widgets.js";
 
 /** @param {Status} status */
-export function drawDisks({ disks }) {
+export function drawDisks({ disks, pools }) {
   show("disks-list", ...disks.map((disk) => {
     const { path, data_dir, problem, free, size } = disk;
     const name = html("span", {}, literal(path), data_dir && html("span", { class: "small" }, " data directory"));
     const figure = size > 0 ? `${bytes(free)} free of ${bytes(size)}` : "size unknown";
     const used = share(size - free, size);
     if (problem) return gauge(name, figure, used, "bad", capital(problem));
-    return isFilling(disk) ? gauge(name, figure, used, "warning", "Nearly full") : gauge(name, figure, used, "blue");
+    if (isFilling(disk)) return gauge(name, figure, used, "warning", "Nearly full");
+    const waiting = sum(pools.filter((pool) => pool.disk === path).map((pool) => pool.queued));
+    return gauge(name, waiting > 0 ? `${count(waiting)} queued · ${figure}` : figure, used, "blue");
   }));
 }
 
@@ -30,6 +32,7 @@ export function drawBudgets({ budgets }) {
 
 /** @param {Status} status */
 export function drawPools({ pools }) {
+  show("pools-summary", `${count(sum(pools.map((p) => p.running)))} running, ${count(sum(pools.map((p) => p.queued)))} queued`);
   show("pools-list", ...pools.map(({ name, disk, running, queued, workers }) => {
     const figure = `${count(running)} of ${count(workers)}${queued > 0 ? `, ${count(queued)} queued` : ""}`;
     const label = html("span", {}, capital(words(name)), disk !== "" && html("span", { class: "quiet" }, " ", literal(disk)));

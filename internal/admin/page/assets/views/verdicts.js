@@ -1,7 +1,7 @@
 // The two answers at the top: is anything wrong, and can the node be taken away.
 
 /** @import { Child } from "../dom.js" */
-/** @import { Status } from "../status.js" */
+/** @import { Removal, Status } from "../status.js" */
 import { html, show, svg } from "../dom.js";
 import { capital, several } from "../format.js";
 import { troubles } from "../trouble.js";
@@ -15,45 +15,54 @@ const marks = {
   unknown: "M12 18h12",
 };
 
-/** @type {(tone: string, mark: string, headline: string, details: Child[][]) => Element} */
+/** @type {(tone: string, mark: string, headline: string, details: Element) => Element} */
 const verdict = (tone, mark, headline, details) => html("div", { class: `verdict ${tone}` },
   svg("svg", { class: "mark", viewBox: "0 0 36 36", "aria-hidden": "true" },
     svg("circle", { cx: 18, cy: 18, r: 18 }), svg("path", { d: mark })),
   html("h2", {}, headline),
-  html("ul", {}, ...details.map((detail) => html("li", {}, ...detail))));
+  details);
+
+/** @param {Child[]} parts */
+const sentence = (...parts) => html("p", {}, ...parts);
+
+/** @param {Child[]} items */
+const list = (items) => html("ul", {}, ...items.map((item) => html("li", {}, item)));
 
 /** @type {(status: Status, history: import("../history.js").History) => void} */
 export function drawHealth(status, history) {
   const found = troubles(status, history);
   if (found.length === 0) {
-    show("health", verdict("good", marks.tick, "Healthy", [["The disks answer, and no budget is near its limit."]]));
+    show("health", verdict("good", marks.tick, "Healthy", sentence("The disks answer, and no budget is near its limit.")));
     return;
   }
-  const links = found.map(({ tone, section, text }) => [html("a", { href: `#${section}`, class: `toned ${tone}` }, text)]);
-  show("health", verdict(found[0].tone, marks.alarm, `${several(found.length, "thing")} to look at`, links));
+  const links = found.map(({ tone, section, text }) => html("a", { href: `#${section}`, class: `toned ${tone}` }, text));
+  show("health", verdict(found[0].tone, marks.alarm, `${several(found.length, "thing")} to look at`, list(links)));
 }
 
 /** @param {Status} status */
 export function drawRemoval({ removal }) {
-  if (!removal) {
-    show("removal", unknownRemoval("blockd did not say."));
-  } else if (removal.obstacles.length > 0) {
-    const headline = removal.draining ? "Draining, not yet safe to remove" : "In use, not safe to remove";
-    show("removal", verdict("blue", marks.hold, headline, removal.obstacles.map((obstacle) => [capital(obstacle)])));
-  } else if (removal.draining) {
-    show("removal", verdict("good", marks.tick, "Drained, safe to remove", [["Nothing on this node would be lost."]]));
-  } else {
-    show("removal", verdict("good", marks.tick, "Safe to remove", [
-      ["Nothing would be lost now. Run ", literal("blockd drain"), " first, to stop new uploads."],
-    ]));
+  show("removal", removal ? removalVerdict(removal) : unknownRemoval("blockd did not say."));
+}
+
+/** @param {Removal} removal */
+function removalVerdict({ draining, obstacles }) {
+  if (obstacles.length === 0) {
+    return draining
+      ? verdict("good", marks.tick, "Drained, safe to remove", sentence("Nothing on this node would be lost."))
+      : verdict("good", marks.tick, "Safe to remove", sentence("Run ", literal("blockd drain"), " first, to stop new uploads."));
   }
+  const reasons = list(obstacles.map(capital));
+  // Being in use is the usual state, so its reasons stay folded and do not push the charts about.
+  return draining
+    ? verdict("blue", marks.hold, "Draining, not yet safe to remove", reasons)
+    : verdict("blue", marks.hold, "In use, not safe to remove", html("details", {}, html("summary", {}, "What keeps it"), reasons));
 }
 
 /** An old "safe to remove" must not stay on the screen. */
 export function drawNoVerdicts() {
-  show("health", verdict("neutral", marks.unknown, "Health unknown", [["Check that the daemon runs, and read its log."]]));
+  show("health", verdict("neutral", marks.unknown, "Health unknown", sentence("Check that the daemon runs, and read its log.")));
   show("removal", unknownRemoval("It may have taken on data since its last answer."));
 }
 
 /** @param {string} why */
-const unknownRemoval = (why) => verdict("neutral", marks.unknown, "Removal unknown", [[why]]);
+const unknownRemoval = (why) => verdict("neutral", marks.unknown, "Removal unknown", sentence(why));
