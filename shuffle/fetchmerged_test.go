@@ -7,15 +7,19 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/blockd/blockd/internal/testkit/relay"
 	"github.com/blockd/blockd/internal/testkit/sparkfiles"
 	"github.com/blockd/blockd/internal/testkit/testnode"
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/protocol/blockmsg"
 	"github.com/blockd/blockd/shuffle"
+	"github.com/blockd/blockd/shuffle/node"
 )
 
 // outputs is the blocks of shuffle 0, by map and partition. Each begins with its
@@ -181,4 +185,45 @@ func TestFetchMergedLeavesOtherBlocksAsTheyAre(t *testing.T) {
 	}
 	requests[0].Sizes = []int64{}
 	_ = onlyError(t, c.FetchMerged(t.Context(), merged[0], requests, 0))
+}
+
+func TestEachBlockComesOnceFromNodesWhoseConnectionsBreak(t *testing.T) {
+	const mapCount, partitions = 12, 3
+	o := writeOutputs(start(t), mapCount, partitions, func(mapID, reduce int) int { return []int{1, 3000, 40_000}[(mapID+reduce)%3] })
+	var allowance atomic.Int64
+	var mergers []string
+	for range 2 {
+		n := testnode.Start(t, node.Config{MinMergedChunkSize: 70_000})
+		mergers = append(mergers, relay.Start(t, n.Addr, func(int) int64 { return allowance.Load() }).Addr)
+	}
+	merge, ctx := shuffle.Merge{Partitions: partitions, Mergers: mergers}, t.Context()
+	// Each step has connections of its own, which carry so many of the merger's bytes.
+	step := func(t *rapid.T, name string, most int64, run func(*shuffle.Client)) {
+		allowance.Store(rapid.OneOf(rapid.Just[int64](relay.Whole), rapid.Int64Range(0, most)).Draw(t, name))
+		c := shuffle.NewClient(shuffle.Config{App: testnode.App})
+		defer c.Close()
+		run(c)
+	}
+	outcomes := map[int]bool{}
+	rapid.Check(t, func(t *rapid.T) {
+		merge.ID++
+		pushed := rapid.SliceOfN(rapid.IntRange(0, mapCount-1), mapCount, 3*mapCount).Draw(t, "pushed")
+		var merged []shuffle.Merged
+		step(t, "pushing", 1000, func(c *shuffle.Client) {
+			var pushes sync.WaitGroup
+			defer pushes.Wait()
+			for _, mapID := range pushed {
+				pushes.Go(func() { _, _ = c.Push(ctx, merge, int64(mapID), o.blocks[mapID]) })
+			}
+		})
+		step(t, "finalizing", 300, func(c *shuffle.Client) { merged, _ = c.Finalize(ctx, merge) })
+		step(t, "reading", 200_000, func(c *shuffle.Client) {
+			for reduce := range int32(partitions) {
+				outcomes[o.wantOnce(t, c.FetchMerged(ctx, merged[reduce], o.requests(reduce, o.allMaps()), 0), reduce, o.allMaps())] = true
+			}
+		})
+	})
+	if len(outcomes) < 4 {
+		t.Errorf("the numbers of blocks that came in chunks were only %v", outcomes)
+	}
 }

@@ -101,9 +101,8 @@ func (c *Client) Finalize(ctx context.Context, merge Merge) ([]Merged, error) {
 	err := merge.eachMerger(func(addr string, _ []int32) error {
 		ctx, cancel := context.WithTimeout(ctx, mergerPatience)
 		defer cancel()
-		if err := c.prepareMerger(ctx, addr); err != nil {
-			return err
-		}
+		// For a node that got no push. One that is draining refuses, and still finalizes what it has.
+		_ = c.prepareMerger(ctx, addr)
 		statuses, err := expect[*blockmsg.MergeStatuses](c.transport.Call(ctx, addr, request.Append(nil)))
 		if err != nil {
 			c.prepared.Delete(addr)
@@ -135,7 +134,8 @@ func (c *Client) RemoveMerged(ctx context.Context, merge Merge) error {
 }
 
 // prepareMerger gives the application a place for merged files on a node. Spark's
-// own merger has none to give: an executor must have registered one.
+// own merger has none to give, nor has a node that takes no uploads: there an
+// executor must have registered one.
 func (c *Client) prepareMerger(ctx context.Context, addr string) error {
 	if _, done := c.prepared.Load(addr); done {
 		return nil
@@ -143,7 +143,7 @@ func (c *Client) prepareMerger(ctx context.Context, addr string) error {
 	ctx, cancel := context.WithTimeout(ctx, mergerPatience)
 	defer cancel()
 	_, err := parts.HostMerge.Call(ctx, c.transport.At(addr), &storepb.HostMergeRequest{App: c.app})
-	if err != nil && !errors.Is(err, call.NotBlockd) {
+	if err != nil && !errors.Is(err, call.NotBlockd) && !errors.Is(err, call.NoService) {
 		return err
 	}
 	c.prepared.Store(addr, true)

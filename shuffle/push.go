@@ -24,7 +24,8 @@ const (
 var ErrTooLate = errors.New("the merge takes no more blocks")
 
 // Push sends a map's blocks, one for each partition, to the mergers. They must be
-// the same bytes as in the map's output. It returns how many the mergers took.
+// the same bytes as in the map's output. It returns how many the mergers took;
+// only [Client.Finalize] tells which they kept.
 //
 // It leaves out empty blocks and those above 1 MiB, and a merger may drop any.
 // A merger that refuses or cannot be reached gets no more, and after [ErrTooLate]

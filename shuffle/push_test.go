@@ -18,6 +18,7 @@ import (
 	"github.com/blockd/blockd/protocol"
 	"github.com/blockd/blockd/protocol/blockmsg"
 	"github.com/blockd/blockd/shuffle"
+	"github.com/blockd/blockd/shuffle/node"
 )
 
 // gone is the address of a merger that mergingClient cannot connect to.
@@ -159,6 +160,18 @@ func TestPushesArePipelinedAndNeedNoNamedCalls(t *testing.T) {
 		uploads.Send(protocol.RPCResponse{ID: id, BodySize: int64(len(success))}, success)
 	}
 	wiretest.Equal(t, "taken", wiretest.Await(t, pushed), 3)
+}
+
+func TestADrainingNodeFinalizesWhatItHas(t *testing.T) {
+	n, mapper, ctx := testnode.Start(t, node.Config{}), mergingClient(t), wiretest.Context(t)
+	merge := shuffle.Merge{Partitions: 1, Mergers: []string{n.Addr}}
+	_, err := mapper.Push(ctx, merge, 4, smallBlocks(1))
+	must(t, err)
+	_, err = mapper.Operator(n.Addr).SetDraining(ctx, true)
+	must(t, err)
+	merged, err := mergingClient(t).Finalize(ctx, merge)
+	must(t, err)
+	wiretest.Equal(t, "maps", merged[0].Maps.String(), "{4}")
 }
 
 func TestBadMergesAreRefusedBeforeAnythingIsSent(t *testing.T) {
