@@ -4,12 +4,12 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"runtime"
@@ -21,10 +21,7 @@ import (
 	"github.com/blockd/blockd/shuffle"
 )
 
-const (
-	shuffleID = 0
-	reducers  = 4
-)
+const reducers = 4
 
 // words may have an apostrophe inside.
 var words = regexp.MustCompile(`[\pL\pM\pN]+('[\pL\pM\pN]+)*`)
@@ -33,24 +30,29 @@ var words = regexp.MustCompile(`[\pL\pM\pN]+('[\pL\pM\pN]+)*`)
 type job struct {
 	client       *shuffle.Client
 	nodes, files []string
-	executorID   string
+	shuffleID    int32
+	mergers      []string // none unless the maps push
 }
 
-func countWords(ctx context.Context, where cluster, files []string) (_ map[string]int, err error) {
-	// A map output is written only once, so each run takes a new executor id.
-	j := job{client: shuffle.NewClient(shuffle.Config{App: "wordcount"}), files: files, executorID: rand.Text()}
+func countWords(ctx context.Context, where cluster, files []string, push bool) (_ map[string]int, err error) {
+	// A shuffle is written and merged only once, so each run takes a new one.
+	j := job{client: shuffle.NewClient(shuffle.Config{App: "wordcount"}), files: files, shuffleID: rand.Int32()}
 	defer j.client.Close()
 	if j.nodes, err = j.place(ctx, where); err != nil {
 		return nil, err
+	}
+	if push {
+		j.mergers = slices.Compact(slices.Sorted(slices.Values(j.nodes)))
 	}
 	defer func() { err = cmp.Or(err, j.removeOutputs(context.WithoutCancel(ctx))) }()
 
 	if err := inParallel(ctx, len(files), j.mapFile); err != nil {
 		return nil, err
 	}
+	merged := j.finalize(ctx)
 	var partitions [reducers]map[string]int
 	err = inParallel(ctx, reducers, func(ctx context.Context, partition int) (err error) {
-		partitions[partition], err = j.reduce(ctx, partition)
+		partitions[partition], err = j.reduce(ctx, partition, merged[partition])
 		return err
 	})
 	counts := map[string]int{}
@@ -70,7 +72,7 @@ func (j job) place(ctx context.Context, where cluster) (nodes []string, err erro
 	for mapID := range nodes {
 		if len(where.nodes) > 0 {
 			nodes[mapID] = where.nodes[mapID%len(where.nodes)]
-		} else if nodes[mapID], err = registries.Place(ctx, fmt.Sprint(j.executorID, mapID), 0); err != nil {
+		} else if nodes[mapID], err = registries.Place(ctx, fmt.Sprint(j.shuffleID, mapID), 0); err != nil {
 			return nil, err
 		}
 	}
@@ -87,26 +89,32 @@ func (j job) mapFile(ctx context.Context, mapID int) error {
 	for _, word := range words.FindAllString(string(text), -1) {
 		counts[strings.ToLower(word)]++
 	}
-	output, err := j.client.CreateMap(ctx, j.executor(mapID), shuffleID, int64(mapID), shuffle.PutOptions{})
+	blocks := make([][]byte, reducers)
+	for word, count := range counts {
+		partition := crc32.ChecksumIEEE([]byte(word)) % reducers
+		blocks[partition] = fmt.Appendln(blocks[partition], word, count)
+	}
+	output, err := j.client.CreateMap(ctx, j.executor(mapID), j.shuffleID, int64(mapID), shuffle.PutOptions{})
 	if err != nil {
 		return err
 	}
 	defer output.Abort()
-	for partition := range uint32(reducers) {
-		for word, count := range counts {
-			if crc32.ChecksumIEEE([]byte(word))%reducers == partition {
-				fmt.Fprintln(output, word, count) // Close reports a failure
-			}
-		}
+	for _, block := range blocks {
+		_, _ = output.Write(block) // Close reports a failure
 		output.EndPartition()
 	}
-	return output.Close()
+	if err := output.Close(); err != nil {
+		return err
+	}
+	j.push(ctx, mapID, blocks)
+	return nil
 }
 
-// reduce adds up one partition of every map's output, from all nodes at once.
-func (j job) reduce(ctx context.Context, partition int) (map[string]int, error) {
+// reduce adds up one partition of every map's output, from all nodes at once. Blocks
+// are whole lines, so a merged chunk reads just as they do.
+func (j job) reduce(ctx context.Context, partition int, merged shuffle.Merged) (map[string]int, error) {
 	counts := map[string]int{}
-	for block, err := range j.client.FetchAll(ctx, j.requests(partition), 0) {
+	for block, err := range j.client.FetchMerged(ctx, merged, j.requests(partition), 0) {
 		if err != nil {
 			return nil, err
 		}
@@ -125,14 +133,14 @@ func (j job) reduce(ctx context.Context, partition int) (map[string]int, error) 
 }
 
 func (j job) executor(mapID int) shuffle.Executor {
-	return shuffle.Executor{Addr: j.nodes[mapID], ID: j.executorID}
+	return shuffle.Executor{Addr: j.nodes[mapID], ID: "mapper"}
 }
 
 // requests asks each node for its blocks of a partition.
 func (j job) requests(partition int) []shuffle.Request {
 	byNode := map[string]shuffle.Request{}
 	for mapID, node := range j.nodes {
-		block := shuffle.ShuffleBlock(shuffleID, int64(mapID), int32(partition))
+		block := shuffle.ShuffleBlock(j.shuffleID, int64(mapID), int32(partition))
 		byNode[node] = shuffle.Request{Executor: j.executor(mapID), Blocks: append(byNode[node].Blocks, block)}
 	}
 	return slices.Collect(maps.Values(byNode))
@@ -143,7 +151,7 @@ func (j job) removeOutputs(ctx context.Context) (failures error) {
 		_, err := j.client.Remove(ctx, r.Executor, r.Blocks...)
 		failures = errors.Join(failures, err)
 	}
-	return failures
+	return errors.Join(failures, j.removeMerged(ctx))
 }
 
 func inParallel(ctx context.Context, count int, task func(context.Context, int) error) error {
