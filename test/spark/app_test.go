@@ -3,6 +3,7 @@
 package spark_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -28,6 +29,7 @@ type programs struct {
 	jobs   string // the jar of the Java in jobs/
 
 	security []string // blockd's flags
+	master   string   // default a local cluster
 }
 
 // app is a Spark application with two executors, whose shuffle service is a blockd behind a tap.
@@ -51,6 +53,10 @@ type report struct {
 	RemoteBytes       int64    `json:"remoteBytes"`
 	RemoteBytesToDisk int64    `json:"remoteBytesToDisk"`
 
+	RemoteMergedChunks int `json:"remoteMergedChunks"`
+	LocalMergedChunks  int `json:"localMergedChunks"`
+	MergedBlocks       int `json:"mergedBlocks"`
+
 	traffic
 }
 
@@ -67,7 +73,7 @@ func (p programs) startApp(t *testing.T, settings ...string) *app {
 		_, port, _ = strings.Cut(a.counter.Addr, ":")
 	}
 
-	args := []string{"--master", "local-cluster[2,1,1024]", "--class", "Driver"}
+	args := []string{"--master", cmp.Or(p.master, "local-cluster[2,1,1024]"), "--class", "Driver"}
 	for _, setting := range append([]string{
 		"spark.shuffle.service.enabled=true",
 		"spark.shuffle.service.port=" + port,

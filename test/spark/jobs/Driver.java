@@ -61,6 +61,7 @@ public final class Driver {
       case "executors" -> TestUtils$.MODULE$.waitUntilExecutorsUp(context, argument, TimeUnit.MINUTES.toMillis(4));
       case "map" -> shuffles.get(argument).runMapStage();
       case "clean" -> context.cleaner().get().doCleanupShuffle(argument, true);
+      case "remoteMerger" -> PushingCluster.remoteMerger = argument != 0;
       case "kill" -> kill(String.valueOf(argument));
       default -> throw new IllegalArgumentException("unknown command " + command);
     }

@@ -78,5 +78,12 @@ final class Recorder extends SparkListener {
     ShuffleReadMetrics read = event.taskMetrics().shuffleReadMetrics();
     report.remoteBytes += read.remoteBytesRead();
     report.remoteBytesToDisk += read.remoteBytesReadToDisk();
+    report.remoteMergedChunks += read.remoteMergedChunksFetched();
+    report.localMergedChunks += read.localMergedChunksFetched();
+    report.mergedBlocks += read.remoteMergedBlocksFetched() + read.localMergedBlocksFetched();
+    if (read.mergedFetchFallbackCount() > 0 || read.corruptMergedBlockChunks() > 0) {
+      report.troubles.add("a task fell back to unmerged blocks " + read.mergedFetchFallbackCount()
+          + " times, and met " + read.corruptMergedBlockChunks() + " corrupt chunks");
+    }
   }
 }
