@@ -88,7 +88,11 @@ func (s Set) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Dirty pages cannot be evicted, and writing them back would disturb the first rounds.
+	return s.Sync()
+}
+
+// Sync writes back the whole file system of the set. Dirty pages cannot be evicted, and would disturb later rounds.
+func (s Set) Sync() error {
 	dir, err := os.Open(s.Dir)
 	if err != nil {
 		return err

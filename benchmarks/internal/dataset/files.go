@@ -10,22 +10,31 @@ import (
 	"github.com/blockd/blockd/internal/testkit/sparkfiles"
 )
 
-// Files are open data files, by map id.
+// Files are open files.
 type Files []*os.File
 
-// OpenFiles opens every data file of the set.
+// OpenFiles opens every data file of the set, by map id.
 func (s Set) OpenFiles() (Files, error) {
-	files := make(Files, 0, s.Maps())
+	var paths []string
 	err := s.eachMap(func(executor sparkfiles.Executor, mapID int64) error {
-		file, err := os.Open(executor.Path(sparkfiles.DataName(ShuffleID, mapID)))
-		if err == nil {
-			files = append(files, file)
-		}
-		return err
+		paths = append(paths, executor.Path(sparkfiles.DataName(ShuffleID, mapID)))
+		return nil
 	})
 	if err != nil {
-		files.Close()
 		return nil, err
+	}
+	return OpenPaths(paths)
+}
+
+// OpenPaths opens all of the files, or none.
+func OpenPaths(paths []string) (files Files, _ error) {
+	for _, path := range paths {
+		file, err := os.Open(path)
+		if err != nil {
+			files.Close()
+			return nil, err
+		}
+		files = append(files, file)
 	}
 	return files, nil
 }

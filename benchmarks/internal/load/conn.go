@@ -58,6 +58,15 @@ func (c *Conn) Close() {
 
 // Register tells a server where an executor keeps its files, on a connection of its own as an executor does.
 func Register(ctx context.Context, addr, app string, id int, executor sparkfiles.Executor) error {
+	return register(ctx, addr, app, id, executor, "org.apache.spark.shuffle.sort.SortShuffleManager")
+}
+
+// RegisterPusher is Register for an executor that also names a directory for merged files.
+func RegisterPusher(ctx context.Context, addr, app string, id int, executor sparkfiles.Executor) error {
+	return register(ctx, addr, app, id, executor, sparkfiles.PushingManager)
+}
+
+func register(ctx context.Context, addr, app string, id int, executor sparkfiles.Executor, manager string) error {
 	c, err := Dial(ctx, addr, SmallBuffer)
 	if err != nil {
 		return err
@@ -68,7 +77,7 @@ func Register(ctx context.Context, addr, app string, id int, executor sparkfiles
 		ExecID:             strconv.Itoa(id),
 		LocalDirs:          executor.Dirs,
 		SubDirsPerLocalDir: int32(executor.SubDirs),
-		ShuffleManager:     "org.apache.spark.shuffle.sort.SortShuffleManager",
+		ShuffleManager:     manager,
 	})
 	return err
 }

@@ -115,12 +115,12 @@ func (r *Rig) findSpark(ctx context.Context) (spark.Distribution, error) {
 	return distribution, err
 }
 
-func (r *Rig) startSpark(ctx context.Context) (*Server, error) {
+func (r *Rig) startSpark(ctx context.Context, settings ...string) (*Server, error) {
 	distribution, err := r.findSpark(ctx)
 	if err != nil {
 		return nil, err
 	}
-	service, err := distribution.StartService(ctx, spark.ServiceOptions{Dir: r.scratch, Settings: r.security.spark})
+	service, err := distribution.StartService(ctx, spark.ServiceOptions{Dir: r.scratch, Settings: append(settings, r.security.spark...)})
 	if err != nil {
 		return nil, err
 	}

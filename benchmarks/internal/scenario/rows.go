@@ -3,6 +3,7 @@ package scenario
 
 import (
 	"context"
+	"slices"
 
 	"github.com/blockd/blockd/benchmarks/internal/dataset"
 	"github.com/blockd/blockd/benchmarks/internal/load"
@@ -90,7 +91,7 @@ func Rows() []Row {
 		{"calls-1", "64 bytes, one caller", libraries, oneCaller},
 		{"download", "1 GiB file", libraries[:2], largeFile},
 		{"calls-beside", "64 bytes, beside a 1 GiB file", libraries[:2], callsBesideFile},
-	}, uploadRows()...)
+	}, slices.Concat(pushRows(), uploadRows())...)
 }
 
 func oneExecutor(blockSize, maps, reduces int) dataset.Shape {
