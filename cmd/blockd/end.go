@@ -120,7 +120,7 @@ func printHoldings(out io.Writer, h *nodepb.Holdings) error {
 	}
 	row("Executors", "%d registered", h.GetExecutors())
 	row("Uploads", "%d stored and %d unfinished, %s", h.GetUploads(), h.GetUnfinishedUploads(), showBytes(h.GetUploadedBytes()))
-	if h.GetMergedBytes() > 0 {
+	if h.GetMerging() {
 		row("Merged", "%s", showBytes(h.GetMergedBytes()))
 	}
 	row("Directories", "%s, %s", countOf(h.GetFiles(), "file"), showBytes(h.GetBytes()))

@@ -163,6 +163,8 @@ type Holdings struct {
 	UnfinishedUploads int64 `protobuf:"varint,7,opt,name=unfinished_uploads,json=unfinishedUploads,proto3" json:"unfinished_uploads,omitempty"`
 	UploadedBytes     int64 `protobuf:"varint,8,opt,name=uploaded_bytes,json=uploadedBytes,proto3" json:"uploaded_bytes,omitempty"`
 	MergedBytes       int64 `protobuf:"varint,9,opt,name=merged_bytes,json=mergedBytes,proto3" json:"merged_bytes,omitempty"`
+	// The merger knows it, even if nothing is merged yet.
+	Merging bool `protobuf:"varint,14,opt,name=merging,proto3" json:"merging,omitempty"`
 	// Those that are open, and have made a request for the application.
 	Connections int64 `protobuf:"varint,10,opt,name=connections,proto3" json:"connections,omitempty"`
 	// 0 if there has been none since the node started.
@@ -265,6 +267,13 @@ func (x *Holdings) GetMergedBytes() int64 {
 		return x.MergedBytes
 	}
 	return 0
+}
+
+func (x *Holdings) GetMerging() bool {
+	if x != nil {
+		return x.Merging
+	}
+	return false
 }
 
 func (x *Holdings) GetConnections() int64 {
@@ -384,7 +393,7 @@ const file_operator_proto_rawDesc = "" +
 	"\bdraining\x18\x01 \x01(\bR\bdraining\"\x1e\n" +
 	"\n" +
 	"AppRequest\x12\x10\n" +
-	"\x03app\x18\x01 \x01(\fR\x03app\"\xde\x03\n" +
+	"\x03app\x18\x01 \x01(\fR\x03app\"\xf8\x03\n" +
 	"\bHoldings\x12\x1c\n" +
 	"\texecutors\x18\x01 \x01(\x03R\texecutors\x12;\n" +
 	"\vdirectories\x18\x02 \x03(\v2\x19.blockd.node.v1.DirectoryR\vdirectories\x121\n" +
@@ -394,7 +403,8 @@ const file_operator_proto_rawDesc = "" +
 	"\auploads\x18\x06 \x01(\x03R\auploads\x12-\n" +
 	"\x12unfinished_uploads\x18\a \x01(\x03R\x11unfinishedUploads\x12%\n" +
 	"\x0euploaded_bytes\x18\b \x01(\x03R\ruploadedBytes\x12!\n" +
-	"\fmerged_bytes\x18\t \x01(\x03R\vmergedBytes\x12 \n" +
+	"\fmerged_bytes\x18\t \x01(\x03R\vmergedBytes\x12\x18\n" +
+	"\amerging\x18\x0e \x01(\bR\amerging\x12 \n" +
 	"\vconnections\x18\n" +
 	" \x01(\x03R\vconnections\x12!\n" +
 	"\flast_request\x18\v \x01(\x03R\vlastRequest\x12\x1d\n" +

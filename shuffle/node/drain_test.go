@@ -29,6 +29,11 @@ func TestDrainRefusesNewUploadsAndLetsOthersFinish(t *testing.T) {
 	for _, size := range []int{0, 10, 2 * overASegment} {
 		wiretest.ErrorIs(t, putBlock(t, c, n, "new", size), call.Draining)
 	}
+	refused := shuffle.NewClient(shuffle.Config{App: "refused"})
+	defer refused.Close()
+	wiretest.ErrorIs(t, putBlock(t, refused, n, "aborted", 2*overASegment), call.Draining)
+	_, err = c.Operator(n.Addr).Holdings(ctx, "refused")
+	wiretest.ErrorIs(t, err, call.NotFound)
 	output, err := c.CreateMap(ctx, shuffle.Executor{Addr: n.Addr, ID: "go"}, 0, 0, shuffle.PutOptions{})
 	must(t, err)
 	wiretest.ErrorIs(t, output.Close(), call.Draining)

@@ -23,13 +23,14 @@ type holder interface {
 	End(caller disk.Caller, total *nodepb.Holdings) error
 }
 
-// holders are in the order in which they let go.
+// holders are in the order in which they let go. The merger is last, since it waits for a
+// hung disk as long as the caller does.
 func (n *Node) holders() []holder {
-	all := []holder{n.merger, n.executors}
+	all := []holder{n.executors}
 	if n.store != nil {
 		all = append(all, n.store)
 	}
-	return all
+	return append(all, n.merger)
 }
 
 func (n *Node) hasUploads(app string) bool { return n.store != nil && n.store.Holds(app) }
@@ -66,7 +67,7 @@ func (n *Node) askHolders(
 	for _, h := range n.holders() {
 		err = errors.Join(err, ask(h, disk.Caller{Context: ctx, App: app}, total))
 	}
-	if err == nil && total.Executors+total.Uploads+total.UnfinishedUploads+total.MergedBytes == 0 && len(total.Directories) == 0 {
+	if err == nil && total.Executors+total.Uploads+total.UnfinishedUploads == 0 && !total.Merging && len(total.Directories) == 0 {
 		return total, call.Errorf(call.NotFound, "the node has nothing of application %.100q", app)
 	}
 	if connections, last := n.activity.Presence(app); !last.IsZero() {

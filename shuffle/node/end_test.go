@@ -235,3 +235,12 @@ func TestEndAmidFetchesAndUploads(t *testing.T) {
 	must(t, err)
 	wiretest.Equal(t, "what is left", fmt.Sprint(left, n.Status().Removal.Obstacles), "[] []")
 }
+
+func TestEndKnowsAnAppThatHasMergedNothingYet(t *testing.T) {
+	n := testnode.Start(t, node.Config{})
+	must(t, hostMerge(t, n))
+	for _, want := range []error{nil, call.NotFound} {
+		_, err := operatorOf(t, n).End(wiretest.Context(t), testnode.App)
+		wiretest.ErrorIs(t, err, want)
+	}
+}

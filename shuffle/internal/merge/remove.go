@@ -56,7 +56,8 @@ func (m *Merger) Expire(app string) {
 
 // Tally adds what End would delete.
 func (m *Merger) Tally(caller disk.Caller, total *nodepb.Holdings) error {
-	total.MergedBytes += m.Held()[caller.App].Bytes
+	held, merging := m.Held()[caller.App]
+	total.MergedBytes, total.Merging = total.MergedBytes+held.Bytes, merging
 	return nil
 }
 
@@ -70,7 +71,7 @@ func (m *Merger) End(caller disk.Caller, total *nodepb.Holdings) error {
 		return nil
 	}
 	if a := owner.current; a != nil {
-		total.MergedBytes += a.bytes
+		total.MergedBytes, total.Merging = total.MergedBytes+a.bytes, true
 		m.end(a)
 	}
 	cleaned := m.awaitCleaning(owner)

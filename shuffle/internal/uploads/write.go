@@ -99,7 +99,9 @@ func damagedOnWire(format string, args ...any) error {
 
 func (v Visit) abort(r *storepb.WriteRequest) (*storepb.Empty, error) {
 	_, err := v.withUpload(r.GetUpload(), false, func(u *store.Upload) (*storepb.Info, error) {
-		u.Abort(v.caller)
+		if u.Admit(v.caller) == nil { // one that a drain refuses must keep no place in the table
+			u.Abort(v.caller)
+		}
 		return nil, nil
 	})
 	return nil, err
