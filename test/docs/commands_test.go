@@ -55,6 +55,7 @@ func write(t *testing.T, path, content string) {
 }
 
 func giveNode(_ *testing.T, terminal *manual.Terminal) {
+	terminal.Type("export SPARK_LOCAL_IP=127.0.0.1") // or the doctor finds that executors cannot dial it
 	terminal.Type("blockd serve")
 	terminal.Type("blockd put --app nightly LICENSE licence")
 }
