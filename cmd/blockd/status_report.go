@@ -151,10 +151,16 @@ func (r *statusReport) budgets() {
 	}
 }
 
+// pools lists only those that make calls wait. A node has several for each disk.
 func (r *statusReport) pools() {
+	behind := slices.DeleteFunc(slices.Clone(r.now.GetPools()), func(p *nodepb.Pool) bool { return p.GetQueued() == 0 })
+	if len(behind) == 0 {
+		return
+	}
 	r.table("POOL", "RUNNING", "WORKERS", "QUEUED", "DISK")
-	for _, p := range r.now.GetPools() {
-		r.row(showName(p.GetName()), showCount(p.GetRunning()), showCount(p.GetWorkers()), showCount(p.GetQueued()), p.GetDisk())
+	for _, p := range behind {
+		r.row(showName(p.GetName()), showCount(p.GetRunning()), showCount(p.GetWorkers()), showCount(p.GetQueued()),
+			cmp.Or(p.GetDisk(), "-"))
 	}
 }
 

@@ -31,7 +31,7 @@ func (s *sheet) row(cells ...string) {
 	for i, cell := range cells {
 		safe[i] = escapeUnprintable(cell)
 	}
-	fmt.Fprintln(s.columns, strings.TrimRight(strings.Join(safe, "\t"), "\t"))
+	fmt.Fprintln(s.columns, strings.Join(safe, "\t"))
 }
 
 func (s *sheet) flush() {
