@@ -27,7 +27,7 @@ test-race: ## The same under the race detector, and each microbenchmark once
 	$(MAKE) -C benchmarks test
 
 test-ops: ## The docs' commands, the status page and deploy/; needs Linux, root, and what .ci/run installs
-	go test -tags ops -count=1 -p 1 -timeout 20m ./test/ops/... ./test/docs
+	go test -tags ops -count=1 -p 1 -timeout 20m ./test/ops/... ./test/docs ./internal/testkit/manual
 	cd test/deploy && go test -count=1 -timeout 20m ./...
 
 test-spark: ## Real Spark jobs; needs Java 17, SPARK_HOME or micromamba, and for one case root

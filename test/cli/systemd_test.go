@@ -81,9 +81,10 @@ func TestRestartUnderAHeldSocketRefusesNobody(t *testing.T) {
 		must(t, stop())
 		// With no retry, only a connection that waited out the gap can bring the block.
 		connected := make(chan struct{})
+		noteConnected := sync.OnceFunc(func() { close(connected) })
 		config := shuffle.Config{RetryFor: -1}
 		config.Transport.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
-			defer close(connected)
+			defer noteConnected()
 			return new(net.Dialer).DialContext(ctx, "tcp", addr)
 		}
 		e.Client = testnode.NewClient(t, config)

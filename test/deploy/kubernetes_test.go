@@ -125,7 +125,7 @@ func runContainer(t *testing.T, pod core.PodSpec, blockd core.Container) {
 		}
 		port := find(t, blockd.Ports, get.Port.StrVal, func(p core.ContainerPort) string { return p.Name })
 		url := fmt.Sprintf("http://%s:%d%s", cmp.Or(get.Host, sandbox.Address), port.ContainerPort, get.Path)
-		run(t, "curl", "--fail", "--silent", "--show-error", "--noproxy", "*", "--max-time", "30", url)
+		run(t, "curl", "--fail", "--silent", "--show-error", "--max-time", "30", url)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -16,6 +17,9 @@ import (
 
 // distVariable spares each sandbox a build of its own.
 const distVariable = "MANUAL_DIST"
+
+// ownSetting matches the developer's variables that would change what a page's commands do.
+var ownSetting = regexp.MustCompile(`(?i)^(BLOCKD|SPARK)_|_PROXY$`)
 
 // Machine is a reader's: a checkout, with this platform's archive downloaded into it.
 type Machine struct {
@@ -59,7 +63,7 @@ func (m Machine) Run(t *testing.T, visible []string, test func(*testing.T, *Term
 
 	sandbox.Run(t, visible, func(t *testing.T) {
 		for _, variable := range os.Environ() {
-			if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "BLOCKD_") || strings.HasPrefix(name, "SPARK_") {
+			if name, _, _ := strings.Cut(variable, "="); ownSetting.MatchString(name) {
 				must(t, os.Unsetenv(name))
 			}
 		}
