@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/blockd/blockd/internal/testkit/wiretest"
 )
 
 func TestUnderLoad(t *testing.T) {
@@ -36,9 +38,9 @@ func TestUnderLoad(t *testing.T) {
 	b.await("#removal", `"largest" has 2 registered executors`)
 	b.await("#errors", `shuffle_3_17`)
 	for _, line := range []string{"#throughput .line.blue", "#throughput .line.teal", "#latency .line.blue", "#latency .line.violet", "#apps .line"} {
-		if width := evaluate[float64](b, `Math.max(0, ...[...document.querySelectorAll("`+line+`")].map(e => e.getBBox().width))`); width == 0 {
-			t.Errorf("%s is not drawn", line)
-		}
+		wiretest.Eventually(t, line+" is drawn", func() bool {
+			return evaluate[bool](b, `[...document.querySelectorAll("`+line+`")].some(e => e.getBBox().width > 0)`)
+		})
 	}
 	if merging := b.text("#merging"); merging != "" {
 		t.Errorf("nothing was pushed, but the page says %q", merging)

@@ -4,8 +4,6 @@
 package page_test
 
 import (
-	"context"
-	"log"
 	"os"
 	"path/filepath"
 	"testing"
@@ -22,17 +20,7 @@ var (
 	must   = wiretest.Must
 )
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "blockd-page")
-	if err != nil {
-		log.Panic(err)
-	}
-	defer os.RemoveAll(dir)
-	if binary, err = daemon.Build(context.Background(), dir); err != nil {
-		log.Panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { daemon.WithBinary(&binary, m.Run) }
 
 // node is a real daemon with two disks.
 type node struct {
