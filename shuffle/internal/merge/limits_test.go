@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"runtime"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/blockd/blockd/internal/clock"
 	"github.com/blockd/blockd/protocol/blockmsg"
 	"github.com/blockd/blockd/protocol/nodepb"
 	"github.com/blockd/blockd/shuffle/internal/disk"
@@ -217,4 +219,28 @@ func TestAbandonedMergesAndVanishedAppsAreDeleted(t *testing.T) {
 		_, err := os.Stat(f.roots[0] + "/merge_manager")
 		return os.IsNotExist(err) && f.memory.Used() == 0
 	})
+}
+
+func TestABlockDoesNotWaitWhileOnlyOthersFindRoom(t *testing.T) {
+	f := newFixture(t).start().join(testApp, 0)
+	f.push(testApp, 0, 0, 0, 1)
+	f.flush()
+	// A writer that laps quickly, and memory that the application holds elsewhere.
+	f.mu.Lock()
+	q := f.queueOf(f.roots[0])
+	q.writers, f.apps[testApp].blockMemory = 1, 100*f.config.BlockMemory
+	f.mu.Unlock()
+	defer run(func(ctx context.Context) {
+		clock.Every(ctx, time.Millisecond, func() {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			q.endLap()
+		})
+	})()
+	// If each waited, these would outlast the test's time limit.
+	for i := range int32(20_000) {
+		if code := f.push(testApp, 0, i, 0, 1); code != blockmsg.PushCollision {
+			t.Fatalf("block %d gets %v", i, code)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -50,6 +51,7 @@ func (m *Merger) Push(
 func (m *Merger) admit(ctx context.Context, app string, push *blockmsg.PushBlockStream, size int64) (*partition, blockmsg.PushCode, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	var waitingSince clock.Instant
 	for {
 		a, err := m.attemptOf(app)
 		if err != nil {
@@ -60,7 +62,8 @@ func (m *Merger) admit(ctx context.Context, app string, push *blockmsg.PushBlock
 			if m.takeForBlock(a.app, p.queue, costOfBlock(size)) {
 				return p, code, nil
 			}
-			if m.awaitLap(ctx, p.queue) {
+			waitingSince = cmp.Or(waitingSince, clock.Read())
+			if m.awaitLap(ctx, a.app, p.queue, waitingSince) {
 				continue
 			}
 		}

@@ -1,22 +1,8 @@
 package merge
 
-import (
-	"context"
-	"errors"
-	"syscall"
-	"time"
+import "github.com/blockd/blockd/internal/clock"
 
-	"github.com/blockd/blockd/internal/clock"
-	"github.com/blockd/blockd/network/call"
-)
-
-const (
-	writersPerDisk = 4
-	// lapPatience is how long pushes may be held up for one lap.
-	lapPatience = 100 * time.Millisecond
-	// fullPause is how long an application's pushes are shed after it has run out of space.
-	fullPause = 2 * time.Second
-)
+const writersPerDisk = 4
 
 // queue is the partitions that have work for one disk, oldest first.
 //
@@ -79,32 +65,6 @@ func (q *queue) endLap() {
 	}
 }
 
-// awaitLap lets the writers of a quick disk catch up, which may only have lacked a processor.
-// All readers share one deadline for each lap, so a slow or hung disk holds up nobody for longer.
-// It gives up the lock meanwhile, and reports whether to try again.
-func (m *Merger) awaitLap(ctx context.Context, q *queue) bool {
-	if q.writers == 0 {
-		m.hurry(q)
-	}
-	left := lapPatience - time.Duration(clock.Read()-q.lapBegan)
-	if q.writers == 0 || left <= 0 {
-		return false
-	}
-	if q.lapEnded == nil {
-		q.lapEnded = make(chan struct{})
-	}
-	ended := q.lapEnded
-	m.mu.Unlock()
-	defer m.mu.Lock()
-	select {
-	case <-ended:
-		return true
-	case <-time.After(left):
-	case <-ctx.Done():
-	}
-	return false
-}
-
 // write is a writer's life.
 func (m *Merger) write(q *queue) {
 	w := writer{Merger: m}
@@ -131,51 +91,4 @@ func (m *Merger) write(q *queue) {
 	if q.writers--; q.writers == 0 {
 		q.endLap()
 	}
-}
-
-// settle books what a writer has done with a partition, and lets go of it.
-func (m *Merger) settle(p *partition, blocks *block, done outcome) {
-	s, a := p.shuffle, p.shuffle.attempt
-	var count, freed int64
-	for b := blocks; b != nil; b = b.next {
-		count, freed = count+1, freed+m.release(p, b)
-	}
-	p.queue.lapDone += freed
-	m.totals.add(done, count)
-	s.bytes += done.bytes
-	a.bytes += done.bytes
-	if s.isOpen() {
-		// The bitmaps have grown by less than their blocks took, so they need not ask.
-		growth := min(done.growth, freed)
-		s.cost += growth
-		m.countState(a.app, growth)
-		freed -= growth
-	} else if done.began {
-		m.discount(s, done.bytes)
-		m.clean(a.app) // the last sweep may have come too early for these files
-	}
-	m.config.Memory.Give(freed)
-
-	if isFull(done.err) {
-		a.fullUntil = clock.Read() + clock.Instant(fullPause)
-	} else if done.err != nil {
-		p.failures++
-	}
-	switch p.scheduled = false; {
-	case s.phase == finalizing && done.last:
-		p.offered = done.sealed
-		if s.unsealed--; s.unsealed == 0 {
-			close(s.sealed)
-		}
-	case s.phase == finalizing:
-		m.schedule(p)
-		m.hurry(p.queue)
-	case p.first != nil:
-		m.schedule(p)
-	}
-}
-
-func isFull(err error) bool {
-	refusal, ok := errors.AsType[*call.Error](err)
-	return (ok && refusal.Code == call.NoSpace) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }

@@ -19,6 +19,7 @@ type app struct {
 	former  []*attempt // ended, and not yet swept
 
 	blockMemory, stateMemory int64
+	impatientUntil           clock.Instant
 	cleaner
 }
 
