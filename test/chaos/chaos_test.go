@@ -40,9 +40,9 @@ func TestChaos(t *testing.T) {
 	outputs, registry := newOutputs(t, w), newRegistry(w)
 	actors := map[string]actor{
 		"restarter": w.restarter(), "replacer": outputs.replacer(), "remover": outputs.remover(),
-		"registrar": registry.registrar(), "auditor": registry.auditor(),
+		"registrar": registry.registrar(), "auditor": registry.auditor(), "pusher": w.pusher(),
 	}
-	goals := []string{"SIGKILL", "SIGTERM", "cut", "stall", "replacement", "removal", "registration", "audit"}
+	goals := []string{"SIGKILL", "SIGTERM", "cut", "stall", "replacement", "removal", "registration", "audit", "merged partition"}
 	for _, kind := range fetchKinds {
 		actors[kind.name] = outputs.fetcher(kind, reliable)
 		actors[kind.name+", unreliably"] = outputs.fetcher(kind, unreliable)
