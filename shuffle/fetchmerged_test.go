@@ -180,7 +180,8 @@ func TestFetchMergedLeavesOtherBlocksAsTheyAre(t *testing.T) {
 	if want := append([]shuffle.BlockID{shuffle.ChunkBlock(0, 0, 0, 0)}, others...); !slices.Equal(ids, want) {
 		t.Errorf("got %v, want %v", ids, want)
 	}
-	for range c.FetchMerged(t.Context(), merged[0], requests, 0) {
+	for _, err := range c.FetchMerged(t.Context(), merged[0], requests, 0) {
+		must(t, err)
 		break // a further yield would panic
 	}
 	requests[0].Sizes = []int64{}

@@ -54,8 +54,16 @@ func (r *Rig) Merger(ctx context.Context, kind Kind, data dataset.Set) (_ *Merge
 	return m, Register(ctx, m.Addr, data)
 }
 
-// Files lists the merged files.
-func (m *Merger) Files() ([]string, error) { return filepath.Glob(filepath.Join(m.dir, "*", "*")) }
+func (m *Merger) paths() ([]string, error) { return filepath.Glob(filepath.Join(m.dir, "*", "*")) }
+
+// OpenFiles opens the merged files.
+func (m *Merger) OpenFiles() (dataset.Files, error) {
+	paths, err := m.paths()
+	if err != nil {
+		return nil, err
+	}
+	return dataset.OpenPaths(paths)
+}
 
 // Clear removes a shuffle's merged files, and leaves the disk nothing to do in the next turn.
 func (m *Merger) Clear(ctx context.Context, shuffleID int32) error {
@@ -63,7 +71,7 @@ func (m *Merger) Clear(ctx context.Context, shuffleID int32) error {
 		return err
 	}
 	for start := time.Now(); ctx.Err() == nil && time.Since(start) < roundGrace; time.Sleep(20 * time.Millisecond) {
-		if left, err := m.Files(); len(left) == 0 {
+		if left, err := m.paths(); len(left) == 0 {
 			return errors.Join(err, m.Data.Sync())
 		}
 	}

@@ -119,14 +119,16 @@ func readingCold(ctx context.Context, r *rig.Rig, _ []rig.Kind) (result report.R
 	if err := errors.Join(err, data.Sync()); err != nil {
 		return result, err
 	}
-	paths, listErr := merger.Files()
-	mergedFiles, mergedErr := dataset.OpenPaths(paths)
-	defer mergedFiles.Close()
-	outputs, outputsErr := data.OpenFiles()
-	defer outputs.Close()
-	if err := errors.Join(listErr, mergedErr, outputsErr); err != nil {
+	mergedFiles, err := merger.OpenFiles()
+	if err != nil {
 		return result, err
 	}
+	defer mergedFiles.Close()
+	outputs, err := data.OpenFiles()
+	if err != nil {
+		return result, err
+	}
+	defer outputs.Close()
 
 	unmerged := coldReducer{merger: merger, partitions: partitions, files: outputs, duration: r.Duration}
 	merged := unmerged
