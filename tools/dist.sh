@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs an archive for each platform, and their checksums. The same sources and the same Go
+# Packs an archive for each platform, and their checksums. The same commit and the same tools
 # give the same bytes. Run it with `make dist`; it needs GNU tar.
 #
 #   dist.sh DIRECTORY VERSION OS/ARCH...
