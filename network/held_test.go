@@ -30,7 +30,7 @@ func TestHeldRepliesLeaveTogetherBeforeTheReaderWaits(t *testing.T) {
 	go func() { ended <- conn.Run(acknowledger{conn.Refuser(), conn}) }()
 	defer func() {
 		_ = near.Close()
-		<-ended
+		wiretest.ErrorIs(t, <-ended, net.ErrClosed)
 	}()
 
 	var uploads, replies []byte

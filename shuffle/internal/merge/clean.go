@@ -16,8 +16,8 @@ import (
 // goroutine while there is work, so a disk that hangs stops only the applications on it.
 type cleaner struct {
 	running  bool
-	wanted   bool // something has changed since the last round began
-	waiters  []chan<- error
+	wanted   bool           // something has changed since the last round began
+	next     *report        // of the next round, if anyone waits for it
 	deleting *layout.Merged // no partition may take that name meanwhile
 	refund   int64          // what the store has lent for files that are to go
 }
@@ -33,18 +33,25 @@ func (m *Merger) clean(a *app) {
 	}
 }
 
-// awaitCleaning tells the outcome of a round that has yet to begin.
-func (m *Merger) awaitCleaning(a *app) <-chan error {
-	outcome := make(chan error, 1)
-	a.waiters = append(a.waiters, outcome)
-	m.clean(a)
-	return outcome
+// report is the outcome of a round.
+type report struct {
+	ready chan struct{}
+	err   error
 }
 
-func receive(ctx context.Context, outcome <-chan error) error {
+// nextRound asks for a round that has yet to begin.
+func (m *Merger) nextRound(a *app) *report {
+	if a.next == nil {
+		a.next = &report{ready: make(chan struct{})}
+	}
+	m.clean(a)
+	return a.next
+}
+
+func (r *report) await(ctx context.Context) error {
 	select {
-	case err := <-outcome:
-		return err
+	case <-r.ready:
+		return r.err
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -58,8 +65,9 @@ func (m *Merger) runCleaner(a *app) {
 		m.mu.Unlock()
 		began := time.Now()
 		err := m.cleanOnce(a, r)
-		for _, waiter := range r.waiters {
-			waiter <- err
+		if r.report != nil {
+			r.report.err = err
+			close(r.report.ready)
 		}
 		// Each round lists all files, so a run of removals should share one.
 		pause := min(time.Since(began), time.Second)
@@ -86,12 +94,12 @@ type round struct {
 	quiet   []*attempt // those of former that no writer can add a file to
 	changes []change
 	refund  int64
-	waiters []chan<- error
+	report  *report // may be nil
 }
 
 func (m *Merger) planRound(a *app) round {
-	r := round{current: a.current, former: slices.Clone(a.former), refund: a.refund, waiters: a.waiters}
-	a.wanted, a.refund, a.waiters = false, 0, nil
+	r := round{current: a.current, former: slices.Clone(a.former), refund: a.refund, report: a.next}
+	a.wanted, a.refund, a.next = false, 0, nil
 	for _, former := range a.former {
 		r.changes = append(r.changes, change{former, wholeAttempt})
 		if former.writing == 0 {
@@ -109,8 +117,9 @@ func (m *Merger) planRound(a *app) round {
 
 func (m *Merger) forgetOldRemovals(a *attempt) {
 	for ; len(a.removed) > keptRemovals; a.removed = a.removed[1:] {
-		s := a.removed[0]
-		if a.shuffles[s.id] != s {
+		s := a.shuffles[a.removed[0]]
+		if s.phase != removed {
+			s.listed = false
 			continue
 		}
 		if _, unsaved := a.unsaved[s.id]; unsaved {

@@ -20,7 +20,7 @@ func openDatabase(dataDir string) (_ *database.DB, attempts []*storedAttempt, _ 
 			return err
 		},
 		Holds:  "merged shuffles",
-		Remedy: "move it away, after which running applications fetch their blocks unmerged",
+		Remedy: "move it away, and delete uploads/maps/merged-* beside it, after which running applications fetch their blocks unmerged",
 	}
 	db, err := schema.Open(dataDir)
 	return db, attempts, err
@@ -81,7 +81,7 @@ func (m *Merger) restoreShuffle(s *shuffle) {
 	a.shuffles[s.id] = s
 	switch s.phase {
 	case removed:
-		a.removed = append(a.removed, s)
+		s.list()
 	case finalized:
 		s.cost = m.takeStored(a.app, int64(s.offered.GetSizeInBytes()))
 		if a.bytes += s.bytes; a.hosted {

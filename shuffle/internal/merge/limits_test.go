@@ -171,6 +171,9 @@ func TestOnlyRecentRemovalsAreRemembered(t *testing.T) {
 	for id := range int32(keptRemovals + 100) {
 		must(t, f.Remove(testApp, &blockmsg.RemoveShuffleMerge{ShuffleID: id, ShuffleMergeID: currentMerge}))
 	}
+	for mergeID := range int32(1000) { // these are one shuffle, and displace no more
+		must(t, f.Remove(testApp, &blockmsg.RemoveShuffleMerge{ShuffleID: 500, ShuffleMergeID: mergeID}))
+	}
 	f.sweep()
 	f.sweep()
 	f.start()

@@ -176,9 +176,9 @@ func (f *fixture) flush() {
 func (f *fixture) sweep() {
 	f.flush()
 	f.mu.Lock()
-	cleaned := f.awaitCleaning(f.apps[testApp])
+	cleaned := f.nextRound(f.apps[testApp])
 	f.mu.Unlock()
-	must(f.t, receive(f.t.Context(), cleaned))
+	must(f.t, cleaned.await(f.t.Context()))
 }
 
 // files returns the path of each merged file, by name.

@@ -140,9 +140,9 @@ func (a *attempt) footprint() int64 {
 func (m *Merger) LocalDirs(ctx context.Context, name string) ([]string, error) {
 	m.mu.Lock()
 	a, err := m.attemptOf(name)
-	var swept <-chan error
+	var swept *report
 	if err == nil && a.unswept {
-		swept = m.awaitCleaning(a.app)
+		swept = m.nextRound(a.app)
 	}
 	m.mu.Unlock()
 	if err != nil {
@@ -154,7 +154,7 @@ func (m *Merger) LocalDirs(ctx context.Context, name string) ([]string, error) {
 	if swept != nil {
 		ctx, cancel := context.WithTimeout(ctx, sealPatience)
 		defer cancel()
-		if err := receive(ctx, swept); err != nil {
+		if err := swept.await(ctx); err != nil {
 			return nil, fmt.Errorf("the merge directories have not been checked since the start: %w", err)
 		}
 	}

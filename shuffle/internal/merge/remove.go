@@ -74,7 +74,7 @@ func (m *Merger) End(caller disk.Caller, total *nodepb.Holdings) error {
 		total.MergedBytes, total.Merging = total.MergedBytes+a.bytes, true
 		m.end(a)
 	}
-	cleaned := m.awaitCleaning(owner)
+	cleaned := m.nextRound(owner)
 	m.mu.Unlock()
-	return receive(caller.Context, cleaned)
+	return cleaned.await(caller.Context)
 }

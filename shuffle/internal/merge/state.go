@@ -36,7 +36,7 @@ type attempt struct {
 	release   func() // of the claim to dirs
 	cost      int64
 	shuffles  map[int32]*shuffle
-	removed   []*shuffle         // oldest first
+	removed   []int32            // shuffles that were, each once, oldest first
 	unsaved   map[int32]struct{} // shuffles
 	bytes     int64
 	writing   int // partitions that a writer has
@@ -63,6 +63,7 @@ type shuffle struct {
 	attempt     *attempt
 	id, mergeID int32
 	phase       phase
+	listed      bool  // in attempt.removed, perhaps for an earlier merge
 	cost        int64 // beyond shuffleCost
 	bytes       int64
 	idle        time.Duration
@@ -112,7 +113,7 @@ func (m *Merger) newestMerge(a *attempt, id, mergeID int32) *shuffle {
 	default:
 		a.cost += shuffleCost
 	}
-	s := &shuffle{attempt: a, id: id, mergeID: mergeID, partitions: map[int32]*partition{}}
+	s := &shuffle{attempt: a, id: id, mergeID: mergeID, listed: old != nil, partitions: map[int32]*partition{}}
 	a.shuffles[id] = s
 	return s
 }
@@ -138,8 +139,15 @@ func (m *Merger) remove(s *shuffle) {
 	m.leave(s, removed)
 	m.discount(s, s.bytes)
 	s.offered, s.boot = nil, ""
-	a.unsaved[s.id], a.removed = struct{}{}, append(a.removed, s)
+	a.unsaved[s.id] = struct{}{}
+	s.list()
 	m.clean(a.app)
+}
+
+func (s *shuffle) list() {
+	if !s.listed {
+		s.listed, s.attempt.removed = true, append(s.attempt.removed, s.id)
+	}
 }
 
 // discount is for bytes that the next sweep deletes.
