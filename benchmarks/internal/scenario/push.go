@@ -48,10 +48,13 @@ func pushing(ctx context.Context, r *rig.Rig, servers []rig.Kind) (result report
 			shuffleID++
 			return timePushes(ctx, merger, shuffleID)
 		}
-		for start := time.Now(); shuffleID == 0 || (kind == rig.Spark && time.Since(start) < r.JVMWarmUp); {
-			if _, err := turn(ctx); err != nil {
+		// Only the pushing warms a JVM for pushes, and it is about half of a turn.
+		for seconds := 0.0; seconds == 0 || (kind == rig.Spark && seconds < r.JVMWarmUp.Seconds()); {
+			s, err := turn(ctx)
+			if err != nil {
 				return result, fmt.Errorf("warming %s: %w", kind, err)
 			}
+			seconds += float64(pushed.Maps()*pushed.Reduces) / s[blockRate]
 		}
 		contenders = append(contenders, measure.Contender{Name: string(kind), Run: turn})
 	}
