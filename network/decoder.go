@@ -107,9 +107,6 @@ func (d *decoder) fill() error {
 
 // readSocket returns bytes or the connection's end, never both.
 func (d *decoder) readSocket(p []byte) (int, error) {
-	if err := d.conn.sendHeld(); err != nil {
-		return 0, d.conn.fail(err)
-	}
 	d.waitingSince.Touch()
 	d.waiting.Store(true)
 	n, err := d.conn.socket.read(p)

@@ -8,8 +8,8 @@ import (
 const heldSize = 2 << 10
 
 // RespondFromReader is [Conn.Respond] for a [Handler]'s method that answers before it returns.
-// While more input has arrived it holds the reply back, until the socket is next read. So a
-// run of small requests is answered by one write, and wakes no other goroutine.
+// It holds the reply back while more uploads have arrived, up to a few dozen. So a
+// run of small ones is answered by one write, and wakes no other goroutine.
 func (c *Conn) RespondFromReader(id int64, body []byte) error {
 	var scratch headScratch
 	head := protocol.RPCResponse{ID: id, BodySize: int64(len(body))}.Append(scratch[:0])

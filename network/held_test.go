@@ -4,6 +4,7 @@ import (
 	"net"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network"
@@ -24,7 +25,22 @@ func (a acknowledger) Upload(id int64, meta []byte, body *network.Payload) error
 }
 
 func TestHeldRepliesLeaveTogetherBeforeTheReaderWaits(t *testing.T) {
-	near, far := net.Pipe() // on which one write is one read
+	t.Run("pipe", func(t *testing.T) {
+		near, far := net.Pipe() // on which one write is one read
+		testHeldReplies(t, near, far)
+	})
+	t.Run("TCP", func(t *testing.T) {
+		listener := wiretest.Listen(t)
+		near, err := net.Dial("tcp", listener.Addr().String())
+		wiretest.Must(t, err)
+		far, err := listener.Accept()
+		wiretest.Must(t, err)
+		testHeldReplies(t, near, far)
+	})
+}
+
+func testHeldReplies(t *testing.T, near, far net.Conn) {
+	wiretest.Must(t, near.SetDeadline(time.Now().Add(wiretest.Patience)))
 	conn := network.NewConn(far, network.Config{})
 	ended := make(chan error)
 	go func() { ended <- conn.Run(acknowledger{conn.Refuser(), conn}) }()

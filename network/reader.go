@@ -46,6 +46,11 @@ func (c *Conn) readFrame(handler Handler) error {
 		}
 	}
 
+	if prefix.Type != protocol.TypeUploadStream {
+		if err := c.sendHeld(); err != nil {
+			return err
+		}
+	}
 	if prefix.Type.IsRequest() {
 		err = c.dispatchRequest(prefix.Type, head, handler)
 	} else {

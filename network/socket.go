@@ -1,6 +1,7 @@
 package network
 
 import (
+	"errors"
 	"io"
 	"net"
 	"syscall"
@@ -25,10 +26,19 @@ func (s *socket) init(c *Conn, nc net.Conn) {
 	}
 }
 
-// read waits for at least one byte.
+// read waits for at least one byte. The peer may be waiting for held replies, so those leave first.
 func (s *socket) read(p []byte) (int, error) {
-	if s.raw != nil && hasRawIO {
-		return s.readRaw(p)
+	raw := s.raw != nil && hasRawIO
+	if raw && s.conn.held != nil {
+		if n, err := s.readRaw(p, false); !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, io.EOF) {
+			return n, err
+		}
+	}
+	if err := s.conn.sendHeld(); err != nil {
+		return 0, err
+	}
+	if raw {
+		return s.readRaw(p, true)
 	}
 	return io.ReadAtLeast(s.Conn, p, 1)
 }

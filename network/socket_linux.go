@@ -32,10 +32,11 @@ type platformSocket struct {
 	onWritable func(fd uintptr) bool
 
 	// The reader's.
-	space      []byte
-	filled     int
-	readErrno  unix.Errno
-	onReadable func(fd uintptr) bool
+	space       []byte
+	readMayWait bool
+	filled      int
+	readErrno   unix.Errno
+	onReadable  func(fd uintptr) bool
 }
 
 // tune spares a peer on this host what only a network needs. Where the system's
@@ -115,12 +116,12 @@ func (s *socket) writeUnsent(fd uintptr) (done bool) {
 	return true
 }
 
-// readRaw waits for at least one byte.
-func (s *socket) readRaw(p []byte) (int, error) {
+// readRaw waits for at least one byte, or without mayWait fails with EAGAIN.
+func (s *socket) readRaw(p []byte, mayWait bool) (int, error) {
 	if s.onReadable == nil {
 		s.onReadable = s.readIntoSpace
 	}
-	s.space = p[:min(len(p), rawSlice)]
+	s.space, s.readMayWait = p[:min(len(p), rawSlice)], mayWait
 	err := s.raw.Read(s.onReadable)
 	s.space = nil
 	switch {
@@ -140,7 +141,7 @@ func (s *socket) readIntoSpace(fd uintptr) (done bool) {
 		n, _, errno := unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&s.space[0])), uintptr(len(s.space)))
 		if errno != unix.EINTR {
 			s.filled, s.readErrno = int(n), errno
-			return errno != unix.EAGAIN
+			return errno != unix.EAGAIN || !s.readMayWait
 		}
 	}
 }

@@ -19,4 +19,4 @@ func (s *socket) writeRaw([]byte, bool) (int, error) { return 0, nil }
 
 func (s *socket) spareReader() {}
 
-func (s *socket) readRaw([]byte) (int, error) { return 0, nil }
+func (s *socket) readRaw([]byte, bool) (int, error) { return 0, nil }

@@ -6,7 +6,7 @@ const writersPerDisk = 4
 
 // queue is the partitions that have work for one disk, oldest first.
 //
-// Blocks are left to gather until they fill a quarter of their memory, or for a second,
+// Blocks are left to gather until they fill half of their memory, or for a second,
 // so that one write carries many. Writers exist only while there is such work.
 type queue struct {
 	partitions []*partition
@@ -30,7 +30,11 @@ func (m *Merger) queueOf(root string) *queue {
 func (m *Merger) lap() int64 { return m.blocks.limit / 4 }
 
 func (m *Merger) hasWork(q *queue) bool {
-	return len(q.partitions) > 0 && (q.due > 0 || m.blocks.used > m.lap())
+	mark := 2 * m.lap()
+	if q.writers > 0 {
+		mark -= m.lap() / 4 // or one would start and stop for each partition
+	}
+	return len(q.partitions) > 0 && (q.due > 0 || m.blocks.used > mark)
 }
 
 func (m *Merger) schedule(p *partition) {
@@ -46,9 +50,10 @@ func (m *Merger) hurry(q *queue) {
 	m.rouse(q)
 }
 
-// rouse adds a writer for each lap that the disk is behind. One that keeps up needs no company.
+// rouse adds writers as the disk falls behind. One that keeps up needs no company.
 func (m *Merger) rouse(q *queue) {
-	wanted := min(max(int(q.held/m.lap()), q.due, 1), writersPerDisk)
+	behind := int((q.held - 2*m.lap()) * writersPerDisk / m.lap())
+	wanted := min(max(behind+1, q.due, 1), writersPerDisk)
 	for ; q.writers < wanted && m.hasWork(q); q.writers++ {
 		if q.writers == 0 {
 			q.endLap()
