@@ -6,8 +6,8 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import org.apache.spark.SparkContext;
-import org.apache.spark.TestUtils$;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.sql.SparkSession;
 
@@ -58,7 +58,7 @@ public final class Driver {
       case "join" -> {
         return OrderJoin.totals(session, argument);
       }
-      case "executors" -> TestUtils$.MODULE$.waitUntilExecutorsUp(context, argument, TimeUnit.MINUTES.toMillis(4));
+      case "executors" -> awaitExecutors(argument);
       case "map" -> shuffles.get(argument).runMapStage();
       case "clean" -> context.cleaner().get().doCleanupShuffle(argument, true);
       case "remoteMerger" -> PushingCluster.remoteMerger = argument != 0;
@@ -66,6 +66,17 @@ public final class Driver {
       default -> throw new IllegalArgumentException("unknown command " + command);
     }
     return List.of();
+  }
+
+  /** Waits for block managers, since an executor is announced before it registers with the shuffle service. */
+  private void awaitExecutors(int count) throws Exception {
+    long deadline = System.nanoTime() + TimeUnit.MINUTES.toNanos(4);
+    while (context.getExecutorMemoryStatus().size() <= count) { // the driver has one too
+      if (System.nanoTime() - deadline > 0) {
+        throw new TimeoutException("fewer than " + count + " executors came up");
+      }
+      Thread.sleep(10);
+    }
   }
 
   private void kill(String executor) throws Exception {
