@@ -24,11 +24,12 @@ func TestFetchTableActsAsAMap(t *testing.T) {
 				if model[chunk] == nil && rapid.Bool().Draw(t, "add") {
 					model[chunk] = new(request)
 					table.add(chunk, model[chunk])
-				} else if table.remove(chunk) == model[chunk] {
-					delete(model, chunk)
-				} else {
+					return
+				}
+				if table.remove(chunk) != model[chunk] {
 					t.Fatalf("removing %v gave the wrong entry", chunk)
 				}
+				delete(model, chunk)
 			},
 			"": func(t *rapid.T) {
 				if !maps.Equal(maps.Collect(table.all()), model) || table.count != len(model) || len(table.pages) > len(model) {
