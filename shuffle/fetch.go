@@ -206,3 +206,16 @@ func (c *Client) openMessage(request *Request, run []int) blockmsg.Message {
 	}
 	return m
 }
+
+func (c *Client) openChunksMessage(request *Request, run []int) blockmsg.Message {
+	first := request.Blocks[run[0]]
+	m := &blockmsg.FetchShuffleBlockChunks{
+		AppID: c.app, ExecID: request.Executor.ID, ShuffleID: first.Shuffle, ShuffleMergeID: first.MergeID,
+	}
+	for _, position := range run {
+		id := &request.Blocks[position]
+		m.ReduceIDs = append(m.ReduceIDs, id.Reduce)
+		m.ChunkIDs.Add(id.Chunk)
+	}
+	return m
+}

@@ -3,6 +3,7 @@ package shuffle
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"iter"
 	"math"
@@ -24,26 +25,26 @@ const mergerID = "shuffle-push-merger"
 //
 // A chunk is yielded only when all of it is in memory. If one cannot be had, or
 // holds a block that was not requested, the originals of its blocks are fetched
-// in its place. So a merger's failure is never an error.
+// in its place. So a merger's failure is an error only if it is too late for that:
+// when all chunks have been yielded and their sizes do not add up, it matches [ErrChanged].
 func (c *Client) FetchMerged(ctx context.Context, merged Merged, requests []Request, maxBytes int64) iter.Seq2[*Block, error] {
 	return func(yield func(*Block, error) bool) {
-		wanted := roaring.New()
-		for _, request := range requests {
-			if err := request.check(); err != nil {
-				yield(nil, err)
+		wanted, err := merged.wantedBy(requests)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		delivered, size := roaring.New(), int64(0)
+		for chunk, maps := range c.mergedChunks(ctx, merged, wanted) {
+			delivered.Or(maps)
+			if size += chunk.Size; !yield(chunk, nil) {
 				return
-			}
-			for _, id := range request.Blocks {
-				if merged.has(id) {
-					wanted.Add(uint32(id.Map))
-				}
 			}
 		}
-		delivered := roaring.New()
-		for chunk, maps := range c.mergedChunks(ctx, merged, wanted) {
-			if delivered.Or(maps); !yield(chunk, nil) {
-				return
-			}
+		if size > 0 && size != merged.Size && delivered.Equals(merged.Maps) {
+			yield(nil, fmt.Errorf("merger %s sent %d bytes of partition %d, but had merged %d: %w",
+				merged.Addr, size, merged.Reduce, merged.Size, ErrChanged))
+			return
 		}
 		rest := make([]Request, len(requests))
 		for i, request := range requests {
@@ -51,6 +52,24 @@ func (c *Client) FetchMerged(ctx context.Context, merged Merged, requests []Requ
 		}
 		c.FetchAll(ctx, rest, maxBytes)(yield)
 	}
+}
+
+// wantedBy returns the merged maps that are requested once. A merger knows a map by its
+// id alone, so if two executors have used one, it is not known whose block was kept.
+func (m Merged) wantedBy(requests []Request) (*roaring.Bitmap, error) {
+	wanted, repeated := roaring.New(), roaring.New()
+	for _, request := range requests {
+		if err := request.check(); err != nil {
+			return nil, err
+		}
+		for _, id := range request.Blocks {
+			if m.has(id) && !wanted.CheckedAdd(uint32(id.Map)) {
+				repeated.Add(uint32(id.Map))
+			}
+		}
+	}
+	wanted.AndNot(repeated)
+	return wanted, nil
 }
 
 func (m Merged) has(id BlockID) bool {
@@ -130,17 +149,4 @@ func (c *Client) mapsOfChunks(ctx context.Context, merged Merged) []*roaring.Bit
 		return nil
 	}
 	return mapsOf
-}
-
-func (c *Client) openChunksMessage(request *Request, run []int) blockmsg.Message {
-	first := request.Blocks[run[0]]
-	m := &blockmsg.FetchShuffleBlockChunks{
-		AppID: c.app, ExecID: request.Executor.ID, ShuffleID: first.Shuffle, ShuffleMergeID: first.MergeID,
-	}
-	for _, position := range run {
-		id := &request.Blocks[position]
-		m.ReduceIDs = append(m.ReduceIDs, id.Reduce)
-		m.ChunkIDs.Add(id.Chunk)
-	}
-	return m
 }

@@ -157,6 +157,30 @@ func TestOnlyTheBlocksOfAFailedChunkAreFetchedAgain(t *testing.T) {
 	}
 }
 
+func TestChunksThatDoNotAddUpAreAnError(t *testing.T) {
+	o, c := writeOutputs(start(t), 4, 1, func(int, int) int { return 10 }), mergingClient(t)
+	m := startFaultyMerger(t, script{blocksPerChunk: 2, chunk: func(chunk int32) fault { return []fault{shortens, sound}[chunk] }})
+	merged := o.merge(t, c, shuffle.Merge{Partitions: 1, Mergers: []string{m.addr}})
+	var last error
+	for _, err := range c.FetchMerged(t.Context(), merged[0], o.requests(0, o.allMaps()), 0) {
+		last = err
+	}
+	wiretest.ErrorIs(t, last, shuffle.ErrChanged)
+}
+
+func TestAMapIDThatTwoExecutorsUseIsNotTakenFromAChunk(t *testing.T) {
+	o, other, c := writeOutputs(start(t), 1, 1, func(int, int) int { return 10 }), start(t), mergingClient(t)
+	other.WriteMap(0, "another block")
+	m := startFaultyMerger(t, script{chunk: func(int32) fault { return sound }})
+	merged := o.merge(t, c, shuffle.Merge{Partitions: 1, Mergers: []string{m.addr}})
+	requests := append(o.requests(0, []int{0}), shuffle.Request{Executor: other.Executor, Blocks: []shuffle.BlockID{shuffle.ShuffleBlock(0, 0, 0)}})
+
+	_, got := collect(t, c.FetchMerged(t.Context(), merged[0], requests, 0))
+	if slices.Sort(got); !slices.Equal(got, []string{string(o.blocks[0][0]), "another block"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 // merge pushes every map, and finalizes.
 func (o outputs) merge(t *testing.T, c *shuffle.Client, merge shuffle.Merge) []shuffle.Merged {
 	t.Helper()

@@ -21,8 +21,8 @@ import (
 const (
 	// noAttempt is the attempt of an application that is run only once.
 	noAttempt = -1
-	// mergerPatience bounds a call to a merger. None is repeated: the original
-	// blocks are a better use of the time.
+	// mergerPatience bounds each call to a merger that moves no blocks. None is
+	// repeated: the original blocks are a better use of the time.
 	mergerPatience = 10 * time.Second
 	maxMergersBusy = 16
 )

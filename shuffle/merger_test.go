@@ -35,6 +35,7 @@ const (
 	repeats  fault = "a chunk twice"     // in meta
 	empties  fault = "no bytes"          // as a chunk
 	cutsHalf fault = "half of the bytes" // of a chunk
+	shortens fault = "a smaller size"    // for a chunk, which then arrives whole
 )
 
 func (f fault) err() error {
@@ -184,6 +185,8 @@ func (m *faultyMerger) offer(request *blockmsg.FetchShuffleBlockChunks) server.S
 		switch content := contents[r.Index]; failures[r.Index] {
 		case empties:
 			return network.Body{}, nil
+		case shortens:
+			return network.Bytes(content[:len(content)/2]), nil
 		case cutsHalf:
 			half := io.MultiReader(bytes.NewReader(content[:len(content)/2]), iotest.ErrReader(io.ErrClosedPipe))
 			return network.Reader(half, int64(len(content))), nil

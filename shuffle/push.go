@@ -79,8 +79,10 @@ func (p *pusher) pushTo(ctx context.Context, addr string, partitions []int32) er
 		return err
 	}
 	for range 1 + pushRetries {
-		// Sending a block again is safe: a merger drops a second copy.
-		if partitions, err = p.send(ctx, addr, partitions); !network.IsTransient(err) {
+		// Sending a block again is safe: a merger drops a second copy. But one that has
+		// hung would hold up the map for another idle timeout.
+		partitions, err = p.send(ctx, addr, partitions)
+		if !network.IsTransient(err) || errors.Is(err, network.ErrIdle) {
 			break
 		}
 	}

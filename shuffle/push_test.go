@@ -10,8 +10,10 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/blockd/blockd/client"
+	"github.com/blockd/blockd/internal/testkit/relay"
 	"github.com/blockd/blockd/internal/testkit/testnode"
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network"
@@ -124,6 +126,19 @@ func TestPushGivesUpOnAMergerThatKeepsHangingUp(t *testing.T) {
 		prepared, pushes := m.counts()
 		wiretest.Equal(t, "attempts", pushes, 4*maps)
 		wiretest.Equal(t, "preparations", prepared, maps) // it may have been restarted
+	}
+}
+
+func TestPushWaitsForASilentMergerOnlyOnce(t *testing.T) {
+	hung := make(chan struct{})
+	defer close(hung)
+	m := startFaultyMerger(t, script{push: func(*blockmsg.PushBlockStream) (blockmsg.PushCode, fault) { <-hung; return 0, sound }})
+	link := relay.Start(t, m.addr, relay.CutAfter())
+	c := testnode.NewClient(t, shuffle.Config{Transport: client.Config{IdleTimeout: 500 * time.Millisecond}})
+	_, err := c.Push(wiretest.Context(t), shuffle.Merge{Partitions: 1, Mergers: []string{link.Addr}}, 0, smallBlocks(1))
+	wiretest.ErrorIs(t, err, network.ErrIdle)
+	if got := link.Connections(); got > 2 { // one may be for the named call
+		t.Errorf("it made %d connections", got)
 	}
 }
 
