@@ -16,7 +16,9 @@ import (
 
 	"github.com/blockd/blockd/client"
 	"github.com/blockd/blockd/protocol/blockmsg"
+	"github.com/blockd/blockd/protocol/nodepb"
 	"github.com/blockd/blockd/shuffle/internal/layout"
+	"github.com/blockd/blockd/shuffle/internal/operator"
 )
 
 // Config tunes a client. The zero value works.
@@ -82,6 +84,13 @@ func (c *Client) Register(ctx context.Context, executor Executor, dirs []string,
 		AppID: c.app, ExecID: executor.ID, LocalDirs: dirs, SubDirsPerLocalDir: int32(subDirs),
 		ShuffleManager: "org.apache.spark.shuffle.sort.SortShuffleManager",
 	})
+	return err
+}
+
+// Unregister undoes [Client.Register], and leaves the files alone. It is no error if
+// there is nothing to undo. Spark's service has no such call.
+func (c *Client) Unregister(ctx context.Context, executor Executor) error {
+	_, err := ask(ctx, c, executor.Addr, operator.Unregister, &nodepb.UnregisterRequest{App: c.app, Executor: executor.ID})
 	return err
 }
 

@@ -3,6 +3,7 @@ package shuffle
 import (
 	"context"
 
+	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/protocol/nodepb"
 	"github.com/blockd/blockd/shuffle/internal/operator"
 )
@@ -38,4 +39,18 @@ func (o Operator) Holdings(ctx context.Context, app string) (*nodepb.Holdings, e
 // running, and returns what went. After a failure, another call goes on with the rest.
 func (o Operator) End(ctx context.Context, app string) (*nodepb.Holdings, error) {
 	return ask(ctx, o.client, o.addr, operator.End, &nodepb.AppRequest{App: []byte(app)})
+}
+
+// Setup reports how the node was started, with a verdict for each of up to 256 directories.
+// They must have their links resolved: the node follows none, and looks at nothing outside its own.
+func (o Operator) Setup(ctx context.Context, dirs ...string) (*nodepb.Setup, error) {
+	request := &nodepb.SetupRequest{}
+	for _, dir := range dirs {
+		request.Dirs = append(request.Dirs, []byte(dir))
+	}
+	setup, err := ask(ctx, o.client, o.addr, operator.Setup, request)
+	if err == nil && len(setup.GetVerdicts()) != len(dirs) {
+		return nil, call.Errorf(call.Invalid, "%d verdicts for %d directories", len(setup.GetVerdicts()), len(dirs))
+	}
+	return setup, err
 }
