@@ -1,6 +1,7 @@
 package shuffle
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -102,35 +103,47 @@ func (c *Cluster) Put(ctx context.Context, name string, r io.Reader, options Put
 	if err != nil {
 		return Located{}, blame(describe(name), err)
 	}
-	w, err := c.begin(ctx, node, name, options)
+	block, err := c.putAvoidingDrains(ctx, node, name, r, options)
 	if err != nil {
 		return Located{}, err
 	}
-	node = w.addr
-	info, err := w.putAll(r)
-	if err != nil {
-		return Located{}, onNode(node, err)
-	}
+	node = block.Node
 	c.registries.catchUp(ctx, node)
 	if err := c.remove(ctx, slices.DeleteFunc(copies, func(old Located) bool { return old.Node == node })); err != nil {
 		return Located{}, fmt.Errorf("stored on %s, but an older copy remains: %w", node, err)
 	}
-	return Located{info, node}, nil
+	return block, nil
 }
 
-// begin has a node accept the upload before any of it is read, since a pipe cannot be read
-// again for another. One that has accepted lets it finish, even if it drains then.
-func (c *Cluster) begin(ctx context.Context, node, name string, options PutOptions) (*Writer, error) {
+// smallPut is the most that a put keeps, to send it again to another node.
+const smallPut = 256 << 10
+
+// putAvoidingDrains goes on to another node if one refuses because it has begun to drain.
+// A pipe cannot be read twice, so a large put spends a round trip on being accepted first.
+// A node that has accepted lets it finish.
+func (c *Cluster) putAvoidingDrains(ctx context.Context, node, name string, r io.Reader, options PutOptions) (Located, error) {
+	head, err := io.ReadAll(io.LimitReader(r, smallPut+1))
+	if err != nil {
+		return Located{}, blame(describe(name), err)
+	}
 	for attempt := 1; ; attempt++ {
+		var info Info
 		w, err := c.client.Create(ctx, node, name, options)
-		if err == nil {
-			err = w.claim()
+		switch {
+		case err != nil:
+		case len(head) <= smallPut:
+			info, err = w.putAll(bytes.NewReader(head))
+		default:
+			if err = w.claim(); err == nil {
+				info, err = w.putAll(io.MultiReader(bytes.NewReader(head), r))
+				return Located{info, node}, onNode(node, err)
+			}
 		}
 		if !errors.Is(err, call.Draining) || attempt == maxAttempts {
-			return w, onNode(node, err)
+			return Located{info, node}, onNode(node, err)
 		}
 		if node, err = c.Place(ctx, name, options.Size); err != nil {
-			return nil, blame(describe(name), err)
+			return Located{}, blame(describe(name), err)
 		}
 	}
 }

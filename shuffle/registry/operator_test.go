@@ -2,8 +2,10 @@ package registry_test
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network/call"
@@ -16,6 +18,7 @@ func TestPutsGoAroundADrainThatTheRoutesDoNotShow(t *testing.T) {
 	r := start(t, registry.Config{})
 	leaving := join(t, node.Config{}, r)
 	put(t, r.cluster(t), "old", "one")
+	put(t, r.cluster(t), "large", "one")
 	staying := join(t, node.Config{}, r)
 	cluster := r.cluster(t)
 	wantBlock(t, cluster, "old", "one") // it caches that both nodes take uploads
@@ -28,14 +31,26 @@ func TestPutsGoAroundADrainThatTheRoutesDoNotShow(t *testing.T) {
 	}
 	wiretest.Equal(t, "the node of a name that is put again", put(t, cluster, "old", "two").Node, staying.Addr)
 	wantBlock(t, cluster, "old", "two")
+	large := strings.Repeat("0123456789", 100_000) // more than a put keeps to send again
+	wiretest.Equal(t, "the node of a large one", put(t, cluster, "large", large).Node, staying.Addr)
+	wantBlock(t, cluster, "large", large)
 	wiretest.Equal(t, "obstacles", len(leaving.Status().GetRemoval().GetObstacles()), 0)
 
 	must(t, staying.SetDraining(true))
-	unread := strings.NewReader("three")
-	_, err := cluster.Put(t.Context(), "old", unread, shuffle.PutOptions{})
+	_, err := cluster.Put(t.Context(), "old", strings.NewReader("three"), shuffle.PutOptions{})
 	wiretest.ErrorIs(t, err, call.NoSpace)
-	wiretest.Equal(t, "unread bytes", unread.Len(), len("three"))
 	wantBlock(t, cluster, "old", "two")
+}
+
+func TestAPutWhoseReaderBreaksOffStoresNothing(t *testing.T) {
+	r := start(t, registry.Config{})
+	join(t, node.Config{}, r)
+	cluster := r.cluster(t)
+	broken := io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF))
+	_, err := cluster.Put(t.Context(), "b", broken, shuffle.PutOptions{})
+	wiretest.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	_, err = cluster.Stat(t.Context(), "b")
+	wiretest.ErrorIs(t, err, call.NotFound)
 }
 
 func TestRegistriesHearOfAnEndedApp(t *testing.T) {
