@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/blockd/blockd/benchmarks/internal/dataset"
@@ -44,19 +45,20 @@ func pushing(ctx context.Context, r *rig.Rig, servers []rig.Kind) (result report
 			return result, fmt.Errorf("%s: %w", kind, err)
 		}
 		var shuffleID int32
-		turn := func(ctx context.Context) (measure.Sample, error) {
+		contenders = append(contenders, measure.Contender{Name: string(kind), Run: func(ctx context.Context) (measure.Sample, error) {
 			shuffleID++
 			return timePushes(ctx, merger, shuffleID)
+		}})
+	}
+	// Spark, which takes longest, goes first, so that neither has stood idle for long when the rounds begin.
+	for _, c := range slices.Backward(contenders) {
+		duration := r.Duration
+		if c.Name == string(rig.Spark) {
+			duration = r.JVMWarmUp
 		}
-		// Only the pushing warms a JVM for pushes, and it is about half of a turn.
-		for seconds := 0.0; seconds == 0 || (kind == rig.Spark && seconds < r.JVMWarmUp.Seconds()); {
-			s, err := turn(ctx)
-			if err != nil {
-				return result, fmt.Errorf("warming %s: %w", kind, err)
-			}
-			seconds += float64(pushed.Maps()*pushed.Reduces) / s[blockRate]
+		if err := warmMerger(ctx, c, duration); err != nil {
+			return result, err
 		}
-		contenders = append(contenders, measure.Contender{Name: string(kind), Run: turn})
 	}
 	result.Table = report.Table{Name: "push"}
 	result.Metrics = []measure.Metric{blockRate, byteRate, serverCPU, mergedShare, peakMemory, speedGain, cpuGain}
@@ -70,6 +72,18 @@ func pushing(ctx context.Context, r *rig.Rig, servers []rig.Kind) (result report
 	wantRatio(&result, report.Target{Name: "Blocks per CPU second, to Spark's", Limit: 3, AtLeast: true}, serverCPU, spark, blockd)
 	wantRatio(&result, report.Target{Name: "Share merged, to Spark's", Limit: 1, AtLeast: true}, mergedShare, blockd, spark)
 	return result, nil
+}
+
+// warmMerger counts only the pushing, which is about half of a turn.
+func warmMerger(ctx context.Context, c measure.Contender, duration time.Duration) error {
+	for seconds := 0.0; seconds < duration.Seconds(); {
+		s, err := c.Run(ctx)
+		if err != nil {
+			return fmt.Errorf("warming %s: %w", c.Name, err)
+		}
+		seconds += float64(pushed.Maps()*pushed.Reduces) / s[blockRate]
+	}
+	return nil
 }
 
 // timePushes measures from the first push to the answer to finalizing, and then checks what was merged.
