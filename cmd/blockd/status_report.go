@@ -35,7 +35,11 @@ func (c *statusCommand) report(s samples) string {
 }
 
 func (r *statusReport) verdicts() {
-	if troubles := r.troubles(); len(troubles) > 0 {
+	var troubles []string
+	for _, trouble := range r.now.GetTroubles() {
+		troubles = append(troubles, trouble.GetText())
+	}
+	if len(troubles) > 0 {
 		r.verdict("Health", "NEEDS A LOOK", troubles)
 	} else {
 		r.verdict("Health", "healthy", nil)
@@ -133,7 +137,7 @@ func (r *statusReport) disks() {
 		if disk.GetSize() > 0 {
 			free, size = showBytes(disk.GetFree()), showBytes(disk.GetSize())
 		}
-		if isFilling(disk) {
+		if disk.GetNearlyFull() {
 			state = "nearly full"
 		}
 		r.row(disk.GetPath(), role, free, size, cmp.Or(disk.GetProblem(), state))

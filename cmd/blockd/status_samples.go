@@ -43,10 +43,6 @@ func (s samples) otherAppsRate() int64 {
 
 func bytesMoved(t *nodepb.Traffic) int64 { return t.GetBytesServed() + t.GetBytesStored() }
 
-func (s samples) newFailures(reason string) int64 {
-	return s.now.GetFailures()[reason] - s.before.GetFailures()[reason]
-}
-
 // latencies counts only the requests of a kind that ended between the samples.
 func (s samples) latencies(kind string) latencies {
 	now := s.now.GetLatency()[kind]

@@ -25,14 +25,15 @@ func troubled(n int64) *nodepb.Status {
 			{Name: nodepb.Connections, Unit: "connections", Used: 950, Limit: 1000},
 		},
 		Pools: []*nodepb.Pool{{Name: "reads", Disk: "/mnt/b", Running: 16, Workers: 16, Queued: 40}, {Name: "idle", Workers: 4}},
-		Disks: []*nodepb.Disk{{Path: "/mnt/a", DataDir: true, Free: 5 << 30, Size: 100 << 30}, {Path: "/mnt/b", Problem: "it hangs"}},
+		Disks: []*nodepb.Disk{{Path: "/mnt/a", DataDir: true, Free: 5 << 30, Size: 100 << 30, NearlyFull: true}, {Path: "/mnt/b", Problem: "it hangs"}},
 		Apps: []*nodepb.App{
 			{Id: "largest", ShuffleBytes: 1 << 30, UploadedBytes: 1 << 30, MergedBytes: 1 << 30},
 			{Id: "busiest", Traffic: &nodepb.Traffic{BytesServed: 16 << 20 * n}, Executors: 2, Connections: 3, LastActive: taken},
 		},
 		OtherApps: &nodepb.App{ShuffleBytes: 1 << 20}, OtherAppCount: 12,
-		Removal: &nodepb.Removal{Draining: true, Obstacles: []string{"2 executors are registered"}},
-		Merging: &nodepb.Merging{MergedBytes: 1 << 30, OpenPartitions: 200, Pushes: map[string]int64{"too_late": 7}},
+		Troubles: []*nodepb.Trouble{{Text: "/mnt/b: it hangs"}, {Text: "/mnt/a has only 5GiB free"}},
+		Removal:  &nodepb.Removal{Draining: true, Obstacles: []string{"2 executors are registered"}},
+		Merging:  &nodepb.Merging{MergedBytes: 1 << 30, OpenPartitions: 200, Pushes: map[string]int64{"too_late": 7}},
 	}
 }
 
@@ -41,8 +42,6 @@ func TestStatusReport(t *testing.T) {
 Health     NEEDS A LOOK
            - /mnt/b: it hangs
            - /mnt/a has only 5GiB free
-           - the budget for connections is 95% used
-           - failures just now: disk error (3)
 Removal    draining, not yet safe to remove
            - 2 executors are registered
 Served     10MiB/s, 1500 blocks/s; 1TiB in all
@@ -96,7 +95,7 @@ func TestStatusReportTrustsNoText(t *testing.T) {
 	s := troubled(2)
 	s.Version, s.Apps[0].Id, s.Disks[1].Path, s.Disks[1].Problem = hostile, hostile, hostile, hostile
 	s.RecentErrors[0].Detail, s.Removal.Obstacles[0], s.Budgets[1].Name, s.Pools[0].Disk = hostile, hostile, hostile, hostile
-	s.Failures[hostile] = 1
+	s.Failures[hostile], s.Troubles[0].Text = 1, hostile
 	s.Latency[hostile] = &nodepb.Histogram{BoundsSeconds: []float64{1, 2, 3}, Counts: []int64{1}}
 	got := new(statusCommand).report(samples{troubled(1), s})
 	unprintable := func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }

@@ -206,7 +206,10 @@ func TestFloodedServiceIsBusyAndSlowsNoOther(t *testing.T) {
 			wiretest.Equal(t, "retryable", e.Retryable, true)
 		}
 		r.expectEcho()
-		wiretest.Equal(t, "pool", r.services.Pools()[0], call.PoolStats{Name: "small", Workers: 2, Running: 2, Queued: 3, Refused: 45})
+		stats := r.services.Pools()[0]
+		wiretest.Equal(t, "a refusal is recent", time.Since(stats.LastRefused) < time.Minute, true)
+		stats.LastRefused = time.Time{}
+		wiretest.Equal(t, "pool", stats, call.PoolStats{Name: "small", Workers: 2, Running: 2, Queued: 3, Refused: 45})
 		g.open()
 		for _, future := range futures[:5] {
 			wiretest.Must(t, failure(future.Wait()))

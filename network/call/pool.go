@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"sync"
+	"time"
 )
 
 // Pool bounds the calls that run at once, and those that wait. A call that finds
@@ -21,6 +22,8 @@ type Pool struct {
 	queue   list.List // of *incoming
 	refused int64
 	expired int64
+
+	lastRefused time.Time
 }
 
 // NewPool returns a pool that runs workers calls at once, and queues length more.
@@ -34,13 +37,14 @@ type PoolStats struct {
 	Workers, Running, Queued int
 	// Refused calls found the queue full. Expired ones ended in it, and were not run.
 	Refused, Expired int64
+	LastRefused      time.Time
 }
 
 // Stats returns the pool's figures.
 func (p *Pool) Stats() PoolStats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return PoolStats{p.name, p.workers, p.running, p.queue.Len(), p.refused, p.expired}
+	return PoolStats{p.name, p.workers, p.running, p.queue.Len(), p.refused, p.expired, p.lastRefused}
 }
 
 // submit reports whether the call was taken.
@@ -56,6 +60,7 @@ func (p *Pool) submit(in *incoming) bool {
 		in.unqueue = context.AfterFunc(&in.ctx, func() { p.expire(in, place) })
 	default:
 		p.refused++
+		p.lastRefused = time.Now()
 		return false
 	}
 	return true

@@ -24,6 +24,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Trouble_Subject int32
+
+const (
+	Trouble_UNKNOWN  Trouble_Subject = 0
+	Trouble_SERVING  Trouble_Subject = 1
+	Trouble_DISKS    Trouble_Subject = 2
+	Trouble_BUDGETS  Trouble_Subject = 3
+	Trouble_FAILURES Trouble_Subject = 4
+)
+
+// Enum value maps for Trouble_Subject.
+var (
+	Trouble_Subject_name = map[int32]string{
+		0: "UNKNOWN",
+		1: "SERVING",
+		2: "DISKS",
+		3: "BUDGETS",
+		4: "FAILURES",
+	}
+	Trouble_Subject_value = map[string]int32{
+		"UNKNOWN":  0,
+		"SERVING":  1,
+		"DISKS":    2,
+		"BUDGETS":  3,
+		"FAILURES": 4,
+	}
+)
+
+func (x Trouble_Subject) Enum() *Trouble_Subject {
+	p := new(Trouble_Subject)
+	*p = x
+	return p
+}
+
+func (x Trouble_Subject) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Trouble_Subject) Descriptor() protoreflect.EnumDescriptor {
+	return file_status_proto_enumTypes[0].Descriptor()
+}
+
+func (Trouble_Subject) Type() protoreflect.EnumType {
+	return &file_status_proto_enumTypes[0]
+}
+
+func (x Trouble_Subject) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Trouble_Subject.Descriptor instead.
+func (Trouble_Subject) EnumDescriptor() ([]byte, []int) {
+	return file_status_proto_rawDescGZIP(), []int{1, 0}
+}
+
 type Status struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -55,7 +110,11 @@ type Status struct {
 	Removal       *Removal `protobuf:"bytes,21,opt,name=removal,proto3" json:"removal,omitempty"`
 	Merging       *Merging `protobuf:"bytes,22,opt,name=merging,proto3" json:"merging,omitempty"`
 	// It accepts connections: it has a listener, and has not begun to stop.
-	Serving       bool `protobuf:"varint,23,opt,name=serving,proto3" json:"serving,omitempty"`
+	Serving bool `protobuf:"varint,23,opt,name=serving,proto3" json:"serving,omitempty"`
+	// The instant of the latest failure, for each reason that has had one.
+	LastFailed map[string]int64 `protobuf:"bytes,24,rep,name=last_failed,json=lastFailed,proto3" json:"last_failed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// What deserves attention, the worst first. The node is healthy when there is none.
+	Troubles      []*Trouble `protobuf:"bytes,25,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -251,6 +310,81 @@ func (x *Status) GetServing() bool {
 	return false
 }
 
+func (x *Status) GetLastFailed() map[string]int64 {
+	if x != nil {
+		return x.LastFailed
+	}
+	return nil
+}
+
+func (x *Status) GetTroubles() []*Trouble {
+	if x != nil {
+		return x.Troubles
+	}
+	return nil
+}
+
+type Trouble struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Subject Trouble_Subject        `protobuf:"varint,1,opt,name=subject,proto3,enum=blockd.node.v1.Trouble_Subject" json:"subject,omitempty"`
+	// Something cannot be served now. Otherwise it is a warning.
+	Grave         bool   `protobuf:"varint,2,opt,name=grave,proto3" json:"grave,omitempty"`
+	Text          string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trouble) Reset() {
+	*x = Trouble{}
+	mi := &file_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trouble) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trouble) ProtoMessage() {}
+
+func (x *Trouble) ProtoReflect() protoreflect.Message {
+	mi := &file_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trouble.ProtoReflect.Descriptor instead.
+func (*Trouble) Descriptor() ([]byte, []int) {
+	return file_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Trouble) GetSubject() Trouble_Subject {
+	if x != nil {
+		return x.Subject
+	}
+	return Trouble_UNKNOWN
+}
+
+func (x *Trouble) GetGrave() bool {
+	if x != nil {
+		return x.Grave
+	}
+	return false
+}
+
+func (x *Trouble) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 type Traffic struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	BlocksServed  int64                  `protobuf:"varint,1,opt,name=blocks_served,json=blocksServed,proto3" json:"blocks_served,omitempty"`
@@ -263,7 +397,7 @@ type Traffic struct {
 
 func (x *Traffic) Reset() {
 	*x = Traffic{}
-	mi := &file_status_proto_msgTypes[1]
+	mi := &file_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +409,7 @@ func (x *Traffic) String() string {
 func (*Traffic) ProtoMessage() {}
 
 func (x *Traffic) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[1]
+	mi := &file_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +422,7 @@ func (x *Traffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Traffic.ProtoReflect.Descriptor instead.
 func (*Traffic) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{1}
+	return file_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Traffic) GetBlocksServed() int64 {
@@ -331,7 +465,7 @@ type Histogram struct {
 
 func (x *Histogram) Reset() {
 	*x = Histogram{}
-	mi := &file_status_proto_msgTypes[2]
+	mi := &file_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -343,7 +477,7 @@ func (x *Histogram) String() string {
 func (*Histogram) ProtoMessage() {}
 
 func (x *Histogram) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[2]
+	mi := &file_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -356,7 +490,7 @@ func (x *Histogram) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Histogram.ProtoReflect.Descriptor instead.
 func (*Histogram) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{2}
+	return file_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Histogram) GetBoundsSeconds() []float64 {
@@ -394,7 +528,7 @@ type RecentError struct {
 
 func (x *RecentError) Reset() {
 	*x = RecentError{}
-	mi := &file_status_proto_msgTypes[3]
+	mi := &file_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +540,7 @@ func (x *RecentError) String() string {
 func (*RecentError) ProtoMessage() {}
 
 func (x *RecentError) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[3]
+	mi := &file_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +553,7 @@ func (x *RecentError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecentError.ProtoReflect.Descriptor instead.
 func (*RecentError) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{3}
+	return file_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RecentError) GetAt() int64 {
@@ -455,16 +589,18 @@ type Budget struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// "bytes", or what is counted.
-	Unit          string `protobuf:"bytes,2,opt,name=unit,proto3" json:"unit,omitempty"`
-	Used          int64  `protobuf:"varint,3,opt,name=used,proto3" json:"used,omitempty"`
-	Limit         int64  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	Unit  string `protobuf:"bytes,2,opt,name=unit,proto3" json:"unit,omitempty"`
+	Used  int64  `protobuf:"varint,3,opt,name=used,proto3" json:"used,omitempty"`
+	Limit int64  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Never set for a cache, which is meant to be full.
+	NearlyFull    bool `protobuf:"varint,5,opt,name=nearly_full,json=nearlyFull,proto3" json:"nearly_full,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_status_proto_msgTypes[4]
+	mi := &file_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -476,7 +612,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[4]
+	mi := &file_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -489,7 +625,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{4}
+	return file_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Budget) GetName() string {
@@ -520,6 +656,13 @@ func (x *Budget) GetLimit() int64 {
 	return 0
 }
 
+func (x *Budget) GetNearlyFull() bool {
+	if x != nil {
+		return x.NearlyFull
+	}
+	return false
+}
+
 // Pool is a bounded set of workers, and its queue.
 type Pool struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -535,7 +678,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_status_proto_msgTypes[5]
+	mi := &file_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +690,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[5]
+	mi := &file_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +703,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{5}
+	return file_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Pool) GetName() string {
@@ -609,13 +752,14 @@ type Disk struct {
 	Size    int64  `protobuf:"varint,5,opt,name=size,proto3" json:"size,omitempty"`
 	// Its problem lets nothing be read: it hangs, or is not there.
 	Down          bool `protobuf:"varint,6,opt,name=down,proto3" json:"down,omitempty"`
+	NearlyFull    bool `protobuf:"varint,7,opt,name=nearly_full,json=nearlyFull,proto3" json:"nearly_full,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Disk) Reset() {
 	*x = Disk{}
-	mi := &file_status_proto_msgTypes[6]
+	mi := &file_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +771,7 @@ func (x *Disk) String() string {
 func (*Disk) ProtoMessage() {}
 
 func (x *Disk) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[6]
+	mi := &file_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +784,7 @@ func (x *Disk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Disk.ProtoReflect.Descriptor instead.
 func (*Disk) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{6}
+	return file_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Disk) GetPath() string {
@@ -685,6 +829,13 @@ func (x *Disk) GetDown() bool {
 	return false
 }
 
+func (x *Disk) GetNearlyFull() bool {
+	if x != nil {
+		return x.NearlyFull
+	}
+	return false
+}
+
 type App struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -703,7 +854,7 @@ type App struct {
 
 func (x *App) Reset() {
 	*x = App{}
-	mi := &file_status_proto_msgTypes[7]
+	mi := &file_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +866,7 @@ func (x *App) String() string {
 func (*App) ProtoMessage() {}
 
 func (x *App) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[7]
+	mi := &file_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +879,7 @@ func (x *App) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use App.ProtoReflect.Descriptor instead.
 func (*App) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{7}
+	return file_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *App) GetId() string {
@@ -799,7 +950,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_status_proto_msgTypes[8]
+	mi := &file_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +962,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[8]
+	mi := &file_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +975,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{8}
+	return file_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Removal) GetDraining() bool {
@@ -855,7 +1006,7 @@ type Merging struct {
 
 func (x *Merging) Reset() {
 	*x = Merging{}
-	mi := &file_status_proto_msgTypes[9]
+	mi := &file_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +1018,7 @@ func (x *Merging) String() string {
 func (*Merging) ProtoMessage() {}
 
 func (x *Merging) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[9]
+	mi := &file_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +1031,7 @@ func (x *Merging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merging.ProtoReflect.Descriptor instead.
 func (*Merging) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{9}
+	return file_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Merging) GetOpenPartitions() int64 {
@@ -915,7 +1066,8 @@ var File_status_proto protoreflect.FileDescriptor
 
 const file_status_proto_rawDesc = "" +
 	"\n" +
-	"\fstatus.proto\x12\x0eblockd.node.v1\"\xf0\b\n" +
+	"\fstatus.proto\x12\x0eblockd.node.v1\"\xad\n" +
+	"\n" +
 	"\x06Status\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x18\n" +
 	"\astarted\x18\x02 \x01(\x03R\astarted\x12\x14\n" +
@@ -941,13 +1093,29 @@ const file_status_proto_rawDesc = "" +
 	"\x0fother_app_count\x18\x14 \x01(\x03R\rotherAppCount\x121\n" +
 	"\aremoval\x18\x15 \x01(\v2\x17.blockd.node.v1.RemovalR\aremoval\x121\n" +
 	"\amerging\x18\x16 \x01(\v2\x17.blockd.node.v1.MergingR\amerging\x12\x18\n" +
-	"\aserving\x18\x17 \x01(\bR\aserving\x1aU\n" +
+	"\aserving\x18\x17 \x01(\bR\aserving\x12G\n" +
+	"\vlast_failed\x18\x18 \x03(\v2&.blockd.node.v1.Status.LastFailedEntryR\n" +
+	"lastFailed\x123\n" +
+	"\btroubles\x18\x19 \x03(\v2\x17.blockd.node.v1.TroubleR\btroubles\x1aU\n" +
 	"\fLatencyEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
 	"\x05value\x18\x02 \x01(\v2\x19.blockd.node.v1.HistogramR\x05value:\x028\x01\x1a;\n" +
 	"\rFailuresEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x99\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1a=\n" +
+	"\x0fLastFailedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb9\x01\n" +
+	"\aTrouble\x129\n" +
+	"\asubject\x18\x01 \x01(\x0e2\x1f.blockd.node.v1.Trouble.SubjectR\asubject\x12\x14\n" +
+	"\x05grave\x18\x02 \x01(\bR\x05grave\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"I\n" +
+	"\aSubject\x12\v\n" +
+	"\aUNKNOWN\x10\x00\x12\v\n" +
+	"\aSERVING\x10\x01\x12\t\n" +
+	"\x05DISKS\x10\x02\x12\v\n" +
+	"\aBUDGETS\x10\x03\x12\f\n" +
+	"\bFAILURES\x10\x04\"\x99\x01\n" +
 	"\aTraffic\x12#\n" +
 	"\rblocks_served\x18\x01 \x01(\x03R\fblocksServed\x12!\n" +
 	"\fbytes_served\x18\x02 \x01(\x03R\vbytesServed\x12#\n" +
@@ -962,25 +1130,29 @@ const file_status_proto_rawDesc = "" +
 	"\x02at\x18\x01 \x01(\x03R\x02at\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x14\n" +
-	"\x05count\x18\x04 \x01(\x03R\x05count\"Z\n" +
+	"\x05count\x18\x04 \x01(\x03R\x05count\"{\n" +
 	"\x06Budget\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04unit\x18\x02 \x01(\tR\x04unit\x12\x12\n" +
 	"\x04used\x18\x03 \x01(\x03R\x04used\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\x03R\x05limit\"z\n" +
+	"\x05limit\x18\x04 \x01(\x03R\x05limit\x12\x1f\n" +
+	"\vnearly_full\x18\x05 \x01(\bR\n" +
+	"nearlyFull\"z\n" +
 	"\x04Pool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x03R\arunning\x12\x16\n" +
 	"\x06queued\x18\x03 \x01(\x03R\x06queued\x12\x18\n" +
 	"\aworkers\x18\x04 \x01(\x03R\aworkers\x12\x12\n" +
-	"\x04disk\x18\x05 \x01(\tR\x04disk\"\x8b\x01\n" +
+	"\x04disk\x18\x05 \x01(\tR\x04disk\"\xac\x01\n" +
 	"\x04Disk\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x19\n" +
 	"\bdata_dir\x18\x02 \x01(\bR\adataDir\x12\x18\n" +
 	"\aproblem\x18\x03 \x01(\tR\aproblem\x12\x12\n" +
 	"\x04free\x18\x04 \x01(\x03R\x04free\x12\x12\n" +
 	"\x04size\x18\x05 \x01(\x03R\x04size\x12\x12\n" +
-	"\x04down\x18\x06 \x01(\bR\x04down\"\x98\x02\n" +
+	"\x04down\x18\x06 \x01(\bR\x04down\x12\x1f\n" +
+	"\vnearly_full\x18\a \x01(\bR\n" +
+	"nearlyFull\"\x98\x02\n" +
 	"\x03App\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x121\n" +
 	"\atraffic\x18\x02 \x01(\v2\x17.blockd.node.v1.TrafficR\atraffic\x12\x1c\n" +
@@ -1015,42 +1187,49 @@ func file_status_proto_rawDescGZIP() []byte {
 	return file_status_proto_rawDescData
 }
 
-var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_status_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_status_proto_goTypes = []any{
-	(*Status)(nil),      // 0: blockd.node.v1.Status
-	(*Traffic)(nil),     // 1: blockd.node.v1.Traffic
-	(*Histogram)(nil),   // 2: blockd.node.v1.Histogram
-	(*RecentError)(nil), // 3: blockd.node.v1.RecentError
-	(*Budget)(nil),      // 4: blockd.node.v1.Budget
-	(*Pool)(nil),        // 5: blockd.node.v1.Pool
-	(*Disk)(nil),        // 6: blockd.node.v1.Disk
-	(*App)(nil),         // 7: blockd.node.v1.App
-	(*Removal)(nil),     // 8: blockd.node.v1.Removal
-	(*Merging)(nil),     // 9: blockd.node.v1.Merging
-	nil,                 // 10: blockd.node.v1.Status.LatencyEntry
-	nil,                 // 11: blockd.node.v1.Status.FailuresEntry
-	nil,                 // 12: blockd.node.v1.Merging.PushesEntry
+	(Trouble_Subject)(0), // 0: blockd.node.v1.Trouble.Subject
+	(*Status)(nil),       // 1: blockd.node.v1.Status
+	(*Trouble)(nil),      // 2: blockd.node.v1.Trouble
+	(*Traffic)(nil),      // 3: blockd.node.v1.Traffic
+	(*Histogram)(nil),    // 4: blockd.node.v1.Histogram
+	(*RecentError)(nil),  // 5: blockd.node.v1.RecentError
+	(*Budget)(nil),       // 6: blockd.node.v1.Budget
+	(*Pool)(nil),         // 7: blockd.node.v1.Pool
+	(*Disk)(nil),         // 8: blockd.node.v1.Disk
+	(*App)(nil),          // 9: blockd.node.v1.App
+	(*Removal)(nil),      // 10: blockd.node.v1.Removal
+	(*Merging)(nil),      // 11: blockd.node.v1.Merging
+	nil,                  // 12: blockd.node.v1.Status.LatencyEntry
+	nil,                  // 13: blockd.node.v1.Status.FailuresEntry
+	nil,                  // 14: blockd.node.v1.Status.LastFailedEntry
+	nil,                  // 15: blockd.node.v1.Merging.PushesEntry
 }
 var file_status_proto_depIdxs = []int32{
-	1,  // 0: blockd.node.v1.Status.traffic:type_name -> blockd.node.v1.Traffic
-	10, // 1: blockd.node.v1.Status.latency:type_name -> blockd.node.v1.Status.LatencyEntry
-	11, // 2: blockd.node.v1.Status.failures:type_name -> blockd.node.v1.Status.FailuresEntry
-	3,  // 3: blockd.node.v1.Status.recent_errors:type_name -> blockd.node.v1.RecentError
-	4,  // 4: blockd.node.v1.Status.budgets:type_name -> blockd.node.v1.Budget
-	5,  // 5: blockd.node.v1.Status.pools:type_name -> blockd.node.v1.Pool
-	6,  // 6: blockd.node.v1.Status.disks:type_name -> blockd.node.v1.Disk
-	7,  // 7: blockd.node.v1.Status.apps:type_name -> blockd.node.v1.App
-	7,  // 8: blockd.node.v1.Status.other_apps:type_name -> blockd.node.v1.App
-	8,  // 9: blockd.node.v1.Status.removal:type_name -> blockd.node.v1.Removal
-	9,  // 10: blockd.node.v1.Status.merging:type_name -> blockd.node.v1.Merging
-	1,  // 11: blockd.node.v1.App.traffic:type_name -> blockd.node.v1.Traffic
-	12, // 12: blockd.node.v1.Merging.pushes:type_name -> blockd.node.v1.Merging.PushesEntry
-	2,  // 13: blockd.node.v1.Status.LatencyEntry.value:type_name -> blockd.node.v1.Histogram
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	3,  // 0: blockd.node.v1.Status.traffic:type_name -> blockd.node.v1.Traffic
+	12, // 1: blockd.node.v1.Status.latency:type_name -> blockd.node.v1.Status.LatencyEntry
+	13, // 2: blockd.node.v1.Status.failures:type_name -> blockd.node.v1.Status.FailuresEntry
+	5,  // 3: blockd.node.v1.Status.recent_errors:type_name -> blockd.node.v1.RecentError
+	6,  // 4: blockd.node.v1.Status.budgets:type_name -> blockd.node.v1.Budget
+	7,  // 5: blockd.node.v1.Status.pools:type_name -> blockd.node.v1.Pool
+	8,  // 6: blockd.node.v1.Status.disks:type_name -> blockd.node.v1.Disk
+	9,  // 7: blockd.node.v1.Status.apps:type_name -> blockd.node.v1.App
+	9,  // 8: blockd.node.v1.Status.other_apps:type_name -> blockd.node.v1.App
+	10, // 9: blockd.node.v1.Status.removal:type_name -> blockd.node.v1.Removal
+	11, // 10: blockd.node.v1.Status.merging:type_name -> blockd.node.v1.Merging
+	14, // 11: blockd.node.v1.Status.last_failed:type_name -> blockd.node.v1.Status.LastFailedEntry
+	2,  // 12: blockd.node.v1.Status.troubles:type_name -> blockd.node.v1.Trouble
+	0,  // 13: blockd.node.v1.Trouble.subject:type_name -> blockd.node.v1.Trouble.Subject
+	3,  // 14: blockd.node.v1.App.traffic:type_name -> blockd.node.v1.Traffic
+	15, // 15: blockd.node.v1.Merging.pushes:type_name -> blockd.node.v1.Merging.PushesEntry
+	4,  // 16: blockd.node.v1.Status.LatencyEntry.value:type_name -> blockd.node.v1.Histogram
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_status_proto_init() }
@@ -1063,13 +1242,14 @@ func file_status_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_status_proto_rawDesc), len(file_status_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   13,
+			NumEnums:      1,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_status_proto_goTypes,
 		DependencyIndexes: file_status_proto_depIdxs,
+		EnumInfos:         file_status_proto_enumTypes,
 		MessageInfos:      file_status_proto_msgTypes,
 	}.Build()
 	File_status_proto = out.File

@@ -5,6 +5,7 @@ import (
 
 	"github.com/blockd/blockd/protocol/nodepb"
 	"github.com/blockd/blockd/shuffle/internal/disk"
+	"github.com/blockd/blockd/shuffle/internal/health"
 	"github.com/blockd/blockd/shuffle/internal/tally"
 )
 
@@ -32,9 +33,13 @@ func (n *Node) Status() *nodepb.Status {
 		status.Pools = append(status.Pools, &nodepb.Pool{
 			Name: pool.Name, Workers: int64(pool.Workers), Running: int64(pool.Running), Queued: int64(pool.Queued),
 		})
-		status.Failures[tally.Overloaded] += pool.Refused // those never reach an interceptor
+		if pool.Refused > 0 { // those never reach an interceptor
+			status.Failures[tally.Overloaded] += pool.Refused
+			status.LastFailed[tally.Overloaded] = max(status.LastFailed[tally.Overloaded], pool.LastRefused.UnixMilli())
+		}
 	}
 	n.addDisks(status)
+	health.Judge(status)
 	return status
 }
 

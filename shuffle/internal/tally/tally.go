@@ -61,6 +61,11 @@ func (t *traffic) message() *nodepb.Traffic {
 	}
 }
 
+type failures struct {
+	count  int64
+	latest time.Time
+}
+
 // Tally is a node's totals. The zero value is ready. One lock is enough, since fetches are
 // reported in runs, and everything else costs far more than the lock.
 type Tally struct {
@@ -70,7 +75,7 @@ type Tally struct {
 	total    traffic
 	apps     appTable
 	latency  [len(kindNames)]histogram
-	failures map[string]int64
+	failures map[string]failures
 }
 
 // Served counts fetched blocks, which each took as long. It implements server.Observer.
@@ -119,16 +124,16 @@ func (t *Tally) Failed(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.failures == nil {
-		t.failures = map[string]int64{}
+		t.failures = map[string]failures{}
 	}
-	t.failures[reason]++
+	t.failures[reason] = failures{t.failures[reason].count + 1, time.Now()}
 }
 
 // Fill sets the traffic, latency, failures, errors and applications of a status. It takes over
 // present, which is what each application has on the node, by its id.
 func (t *Tally) Fill(status *nodepb.Status, present map[string]*nodepb.App) {
 	status.RecentErrors = t.Errors.list()
-	status.Latency, status.Failures = map[string]*nodepb.Histogram{}, map[string]int64{}
+	status.Latency, status.Failures, status.LastFailed = map[string]*nodepb.Histogram{}, map[string]int64{}, map[string]int64{}
 	now := clock.Now()
 
 	t.mu.Lock()
@@ -139,7 +144,10 @@ func (t *Tally) Fill(status *nodepb.Status, present map[string]*nodepb.App) {
 		}
 	}
 	for _, reason := range reasons {
-		status.Failures[reason] = t.failures[reason]
+		f := t.failures[reason]
+		if status.Failures[reason] = f.count; f.count > 0 {
+			status.LastFailed[reason] = f.latest.UnixMilli()
+		}
 	}
 	status.OtherApps = &nodepb.App{Id: nodepb.OtherApps, Traffic: t.apps.unlisted.message()}
 	known := t.apps.snapshot(present, now)

@@ -31,11 +31,11 @@ func troubled(n int64) *nodepb.Status {
 		RecentErrors: []*nodepb.RecentError{{At: taken - 90_000, Message: hostile, Detail: hostile, Count: 3}},
 		Budgets: []*nodepb.Budget{
 			{Name: nodepb.CacheMemory, Unit: "bytes", Used: 64 << 20, Limit: 64 << 20},
-			{Name: nodepb.Connections, Unit: "connections", Used: 950, Limit: 1000},
+			{Name: nodepb.Connections, Unit: "connections", Used: 950, Limit: 1000, NearlyFull: true},
 		},
 		Pools: []*nodepb.Pool{{Name: "reads", Disk: "/mnt/b", Running: 16, Workers: 16, Queued: 40}},
 		Disks: []*nodepb.Disk{
-			{Path: "/mnt/a", Free: 5 << 30, Size: 100 << 30},
+			{Path: "/mnt/a", Free: 5 << 30, Size: 100 << 30, NearlyFull: true},
 			{Path: "/mnt/b", Problem: "it hangs"},
 			{Path: "/mnt/" + hostile, DataDir: true, Free: 50 << 30, Size: 100 << 30},
 		},
@@ -44,6 +44,10 @@ func troubled(n int64) *nodepb.Status {
 			{Id: "007", Traffic: &nodepb.Traffic{BytesServed: 16 << 20 * n}, Executors: 2, Connections: 3, LastActive: taken},
 		},
 		OtherApps: &nodepb.App{ShuffleBytes: 1 << 20}, OtherAppCount: 12,
+		Troubles: []*nodepb.Trouble{
+			{Subject: nodepb.Trouble_DISKS, Grave: true, Text: "/mnt/b: it hangs"},
+			{Subject: nodepb.Trouble_BUDGETS, Text: "the budget for connections is 95% used"},
+		},
 		Removal: &nodepb.Removal{Draining: true, Obstacles: []string{"2 executors are registered", hostile}},
 		Merging: &nodepb.Merging{MergedBytes: 1 << 30, OpenPartitions: 200, Pushes: map[string]int64{"merged": 9000, "too_late": 7}},
 	}
@@ -69,8 +73,9 @@ func TestExactFigures(t *testing.T) {
 	b.await("#latency", `p50 2 ms p99 2\.98 ms`)
 	b.await("#counts", `^Blocks a second 1,500 Served in all 1 TiB `)
 	b.await("#apps tbody", `^007 8 MiB/s 0 B 2 3 now <img.* 0 B/s 3 GiB 0 0 – 12 other applications 2 MiB/s 1 MiB `)
-	b.await("#health", `^4 things to look at /mnt/b: it hangs /mnt/a has only 5 GiB free `+
-		`The budget for connections is 95% used \d+ new failures?: disk error$`)
+	b.await("#health", `^2 things to look at /mnt/b: it hangs The budget for connections is 95% used$`)
+	b.await(`#health .bad a.warning[href="#budgets"]`, `^The budget`)
+	b.await("#disks", `/mnt/a .*Nearly full`)
 	b.await("#removal", `^Draining, not yet safe to remove 2 executors are registered <img`)
 	b.do(chromedp.Click(chromedp.CSS("#pools summary")))
 	b.await("#pools", `16 running, 40 queued Reads /mnt/b 16 of 16, 40 queued`)

@@ -12,7 +12,6 @@ import { noTraffic } from "./status.js";
  * @property {Map<string, number>} appBytes
  * @property {number} otherAppBytes
  * @property {Map<string, Histogram>} latency
- * @property {Map<string, number>} failures
  */
 
 const minute = 60_000;
@@ -86,7 +85,6 @@ function between(before, after) {
       kind,
       { bounds_seconds, counts: counts.map((count, i) => count - (before.latency[kind]?.counts[i] ?? 0)) },
     ])),
-    failures: new Map(Object.entries(after.failures).map(([reason, count]) => [reason, count - (before.failures[reason] ?? 0)])),
   };
 }
 

@@ -32,7 +32,7 @@ async function poll() {
   latest = status;
   history.add(status);
   drawContact(status, restarted);
-  drawHealth(status, history);
+  drawHealth(status);
   drawRemoval(status);
   drawFigures();
 }

@@ -4,9 +4,10 @@
  * @typedef {{blocks_served: number, bytes_served: number, blocks_stored: number, bytes_stored: number}} Traffic
  * @typedef {{bounds_seconds: number[], counts: number[]}} Histogram
  * @typedef {{at: number, message: string, detail: string, count: number}} RecentError
- * @typedef {{name: string, unit: string, used: number, limit: number}} Budget
+ * @typedef {{name: string, unit: string, used: number, limit: number, nearly_full: boolean}} Budget
  * @typedef {{name: string, running: number, queued: number, disk: string, workers: number}} Pool
- * @typedef {{path: string, data_dir: boolean, problem: string, free: number, size: number}} Disk
+ * @typedef {{path: string, data_dir: boolean, problem: string, free: number, size: number, nearly_full: boolean}} Disk
+ * @typedef {{subject: string, grave: boolean, text: string}} Trouble
  * @typedef {{draining: boolean, obstacles: string[]}} Removal
  * @typedef {{open_partitions: number, pushes: Record<string, number>, merged_bytes: number, finalized_shuffles: number}} Merging
  *
@@ -43,7 +44,7 @@
  * @property {number} other_app_count
  * @property {Removal | null} removal
  * @property {Merging | null} merging
- * @property {boolean} serving
+ * @property {Trouble[]} troubles
  */
 
 const timeout = 5000;
@@ -52,7 +53,7 @@ const timeout = 5000;
 export const noTraffic = { blocks_served: 0, bytes_served: 0, blocks_stored: 0, bytes_stored: 0 };
 
 /** Protobuf's JSON quotes its integers. These fields are text even when they look like one. */
-const texts = new Set(["id", "version", "message", "detail", "name", "unit", "path", "problem"]);
+const texts = new Set(["id", "version", "message", "detail", "name", "unit", "path", "problem", "text"]);
 
 /** @type {(key: string, value: unknown) => unknown} */
 function revive(key, value) {

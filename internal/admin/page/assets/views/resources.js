@@ -4,7 +4,6 @@
 import { html, show } from "../dom.js";
 import { bytes, capital, count, words } from "../format.js";
 import { share, sum } from "../numbers.js";
-import { isFilling, isTight } from "../trouble.js";
 import { gauge, literal } from "../widgets.js";
 
 /** @param {Status} status */
@@ -15,7 +14,7 @@ export function drawDisks({ disks, pools }) {
     const figure = size > 0 ? `${bytes(free)} free of ${bytes(size)}` : "size unknown";
     const used = share(size - free, size);
     if (problem) return gauge(name, figure, used, "bad", capital(problem));
-    if (isFilling(disk)) return gauge(name, figure, used, "warning", "Nearly full");
+    if (disk.nearly_full) return gauge(name, figure, used, "warning", "Nearly full");
     const waiting = sum(pools.filter((pool) => pool.disk === path).map((pool) => pool.queued));
     return gauge(name, waiting > 0 ? `${count(waiting)} queued · ${figure}` : figure, used, "blue");
   }));
@@ -26,7 +25,7 @@ export function drawBudgets({ budgets }) {
   show("budgets-list", ...budgets.map((budget) => {
     const { name, unit, used, limit } = budget;
     const format = unit === "bytes" ? bytes : count;
-    return gauge(capital(words(name)), `${format(used)} of ${format(limit)}`, share(used, limit), isTight(budget) ? "warning" : "blue");
+    return gauge(capital(words(name)), `${format(used)} of ${format(limit)}`, share(used, limit), budget.nearly_full ? "warning" : "blue");
   }));
 }
 

@@ -1,10 +1,9 @@
 // The two answers at the top: is anything wrong, and can the node be taken away.
 
 /** @import { Child } from "../dom.js" */
-/** @import { Removal, Status } from "../status.js" */
+/** @import { Removal, Status, Trouble } from "../status.js" */
 import { html, show, svg } from "../dom.js";
 import { capital, several } from "../format.js";
-import { troubles } from "../trouble.js";
 import { literal } from "../widgets.js";
 
 /** Shapes differ as well as colours. */
@@ -28,15 +27,21 @@ const sentence = (...parts) => html("p", {}, ...parts);
 /** @param {Child[]} items */
 const list = (items) => html("ul", {}, ...items.map((item) => html("li", {}, item)));
 
-/** @type {(status: Status, history: import("../history.js").History) => void} */
-export function drawHealth(status, history) {
-  const found = troubles(status, history);
-  if (found.length === 0) {
+/** @type {Record<string, string>} the section that shows each subject of a trouble */
+const sections = { SERVING: "throughput", DISKS: "disks", BUDGETS: "budgets", FAILURES: "errors" };
+
+/** @param {Trouble} trouble */
+const toneOf = ({ grave }) => (grave ? "bad" : "warning");
+
+/** @param {Status} status */
+export function drawHealth({ troubles }) {
+  if (troubles.length === 0) {
     show("health", verdict("good", marks.tick, "Healthy", sentence("The disks answer, and no budget is near its limit.")));
     return;
   }
-  const links = found.map(({ tone, section, text }) => html("a", { href: `#${section}`, class: `toned ${tone}` }, text));
-  show("health", verdict(found[0].tone, marks.alarm, `${several(found.length, "thing")} to look at`, list(links)));
+  const links = troubles.map((trouble) =>
+    html("a", { href: `#${sections[trouble.subject]}`, class: `toned ${toneOf(trouble)}` }, capital(trouble.text)));
+  show("health", verdict(toneOf(troubles[0]), marks.alarm, `${several(troubles.length, "thing")} to look at`, list(links)));
 }
 
 /** @param {Status} status */
