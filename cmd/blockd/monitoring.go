@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"log/slog"
 
 	"github.com/blockd/blockd/internal/admin"
 	"github.com/blockd/blockd/shuffle/node"
@@ -34,11 +33,11 @@ func (m monitoring) descriptors() int {
 }
 
 // start returns nil if the server is off.
-func (m monitoring) start(n *node.Node, log *slog.Logger) (*admin.Server, error) {
+func (m monitoring) start(n *node.Node) (*admin.Server, error) {
 	if m.Admin == off {
 		return nil, nil
 	}
-	server, err := admin.Start(admin.Config{Addr: string(m.Admin), Status: n.Status, Pprof: m.Pprof, Logger: log})
+	server, err := admin.Start(admin.Config{Addr: string(m.Admin), Status: n.Status, Pprof: m.Pprof, Logger: n.Logger()})
 	if err != nil {
 		return nil, fmt.Errorf("%w: stop what holds the address, or choose another --admin, or --admin off", err)
 	}

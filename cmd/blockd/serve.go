@@ -75,7 +75,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	// The budgets bound what is live; this keeps garbage from doubling it.
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), settings.MemoryLimit(config)))
 
-	n, err := node.Open(config)
+	n, err := daemon.Open()
 	if _, wrong := errors.AsType[node.ConfigError](err); wrong {
 		return wrongCall{err}
 	} else if err != nil {
@@ -86,7 +86,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return errors.Join(err, n.Close())
 	}
 
-	page, err := c.Monitoring.start(n, log)
+	page, err := c.Monitoring.start(n)
 	if err != nil {
 		for _, listener := range listeners {
 			_ = listener.Close()

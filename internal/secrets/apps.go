@@ -4,39 +4,35 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/blockd/blockd/internal/quietlog"
 )
 
 // Apps holds the secrets that a server accepts from apps.
 type Apps struct {
 	shared *Secret
 	dir    string
-	log    *slog.Logger
+	warn   Warn
 }
 
 // NewApps takes a secret for all apps, a directory with a file for each app id, or both:
-// then the shared secret is only for apps that have no file. Files that stop being
-// usable are logged, at a bounded rate.
-func NewApps(shared *Secret, dir string, log *slog.Logger) (*Apps, error) {
+// then the shared secret is only for apps that have no file.
+func NewApps(shared *Secret, dir string, warn Warn) (*Apps, error) {
 	if dir != "" {
 		if _, err := os.ReadDir(dir); err != nil {
 			return nil, fmt.Errorf("read the directory of secrets: %w", err)
 		}
 	}
-	return &Apps{shared: shared, dir: dir, log: quietlog.New(log)}, nil
+	return &Apps{shared: shared, dir: dir, warn: warn}, nil
 }
 
 // Readings returns every acceptable reading of an app's secret, and none if it has no usable one.
 func (a *Apps) Readings(app string) [][]byte {
 	r, err := a.read(app)
 	if err != nil {
-		a.log.Warn("an app's secret cannot be used", "error", err)
+		a.warn("an app's secret cannot be used", err)
 	}
 	return r.all()
 }
@@ -70,7 +66,7 @@ func isFileName(app string) bool {
 func (a *Apps) Operator(secret *Secret) (func() [][]byte, error) {
 	// Comparing reads the whole directory, which a peer must not be able to cause at will.
 	return reloading(func() ([][]byte, error) { return a.exclusive(secret) }, func(_ [][]byte, err error) [][]byte {
-		a.log.Warn("the operator's secret cannot be used", "error", err)
+		a.warn("the operator's secret cannot be used", err)
 		return nil
 	})
 }

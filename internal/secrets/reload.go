@@ -7,6 +7,10 @@ import (
 
 const reloadEvery = time.Second
 
+// Warn is told, with a constant message, of a file that has stopped being usable. Any peer
+// can cause a call.
+type Warn func(message string, err error)
+
 // reloading loads a value now, and again when it is asked for and has grown old.
 // If a later load fails, fallback chooses the value until the next one.
 func reloading[T any](load func() (T, error), fallback func(last T, err error) T) (func() T, error) {

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,7 +18,7 @@ import (
 	"github.com/blockd/blockd/internal/testkit/certs"
 )
 
-var noLog = slog.New(slog.DiscardHandler)
+func noLog(string, error) {}
 
 func check(t *testing.T, err error) {
 	t.Helper()

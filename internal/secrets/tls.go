@@ -6,11 +6,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"software.sslmate.com/src/go-pkcs12"
-
-	"github.com/blockd/blockd/internal/quietlog"
 )
 
 // Store is a PKCS #12 file.
@@ -34,8 +31,8 @@ type Authorities struct {
 // ServerTLS returns a server's settings, which demand a client certificate unless clients is zero.
 // Files are read again at most once a second. While they are unusable, as in the middle
 // of a renewal, the last good ones stay in use.
-func ServerTLS(own KeyPair, clients Authorities, log *slog.Logger) (*tls.Config, error) {
-	current, err := reloadingTLS(log, func() (*tls.Config, error) {
+func ServerTLS(own KeyPair, clients Authorities, warn Warn) (*tls.Config, error) {
+	current, err := reloadingTLS(warn, func() (*tls.Config, error) {
 		certificate, err := own.load()
 		if err != nil {
 			return nil, err
@@ -59,27 +56,26 @@ func ServerTLS(own KeyPair, clients Authorities, log *slog.Logger) (*tls.Config,
 
 // ClientTLS returns a client's settings, and the source of the authorities that it trusts, reloaded
 // as in [ServerTLS]. If own is zero it offers no certificate; if servers is zero it trusts the system's.
-func ClientTLS(own KeyPair, servers Authorities, log *slog.Logger) (config *tls.Config, roots func() *x509.CertPool, err error) {
+func ClientTLS(own KeyPair, servers Authorities, warn Warn) (config *tls.Config, roots func() *x509.CertPool, err error) {
 	config = &tls.Config{}
 	if own != (KeyPair{}) {
-		current, err := reloadingTLS(log, own.load)
+		current, err := reloadingTLS(warn, own.load)
 		if err != nil {
 			return nil, nil, err
 		}
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return current(), nil }
 	}
 	if servers != (Authorities{}) {
-		if roots, err = reloadingTLS(log, servers.load); err != nil {
+		if roots, err = reloadingTLS(warn, servers.load); err != nil {
 			return nil, nil, err
 		}
 	}
 	return config, roots, nil
 }
 
-func reloadingTLS[T any](log *slog.Logger, load func() (T, error)) (func() T, error) {
-	log = quietlog.New(log)
+func reloadingTLS[T any](warn Warn, load func() (T, error)) (func() T, error) {
 	return reloading(load, func(last T, err error) T {
-		log.Warn("TLS files cannot be used; keeping the earlier ones", "error", err)
+		warn("TLS files cannot be used; keeping the earlier ones", err)
 		return last
 	})
 }

@@ -31,7 +31,7 @@ func (d *Daemon) Join(registries []string, flags RegistryTLS) (err error) {
 	case d.Node.Auth.Identifies() && flags.RegistryTLSCert == "":
 		return errors.New("with authentication on, only the operator can announce a node: give --operator-secret-file or --registry-tls-cert")
 	}
-	d.Node.RegistryAuth, err = client.Auth(spark)
+	d.Node.RegistryAuth, err = client.auth(spark, d.log.warn)
 	return blame("dialling --registry", err)
 }
 
@@ -44,8 +44,8 @@ func ResolveRegistry(listen string, security ServerSecurity, log *slog.Logger) (
 	if err != nil {
 		return registry.Config{}, Daemon{}, err
 	}
-	d := Daemon{security: security, spark: spark}
-	if d.Node.Auth, err = security.Auth(spark, log); err != nil {
+	d := Daemon{security: security, spark: spark, log: newFileLog(log)}
+	if d.Node.Auth, err = security.auth(spark, d.log.warn); err != nil {
 		return registry.Config{}, Daemon{}, err
 	}
 	err = d.resolveAddrs([]string{cmp.Or(listen, DefaultRegistryAddr)}, "pose as a node, and be sent uploads")

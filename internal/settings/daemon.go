@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"sync/atomic"
 
+	"github.com/blockd/blockd/internal/quietlog"
 	"github.com/blockd/blockd/internal/sparkconf"
 	"github.com/blockd/blockd/network/auth"
 	"github.com/blockd/blockd/shuffle/node"
@@ -18,7 +20,20 @@ type Daemon struct {
 
 	security ServerSecurity
 	spark    sparkconf.Conf
+	log      *fileLog
 }
+
+// fileLog takes the warnings about secrets and certificates. Those are loaded before there
+// is a node, and later belong in the node's log, which feeds its status.
+type fileLog struct{ atomic.Pointer[slog.Logger] }
+
+func newFileLog(log *slog.Logger) *fileLog {
+	l := new(fileLog)
+	l.Store(quietlog.New(log))
+	return l
+}
+
+func (l *fileLog) warn(message string, err error) { l.Load().Warn(message, "error", err) }
 
 // Resolve completes what flags and variables gave, from Spark's file and then from defaults.
 func Resolve(given node.Config, listen []string, security ServerSecurity) (Daemon, error) {
@@ -26,7 +41,7 @@ func Resolve(given node.Config, listen []string, security ServerSecurity) (Daemo
 	if err != nil {
 		return Daemon{}, err
 	}
-	d := Daemon{Node: given, security: security, spark: spark}
+	d := Daemon{Node: given, security: security, spark: spark, log: newFileLog(given.Logger)}
 	d.Node.IdleTimeout = cmp.Or(given.IdleTimeout, spark.IdleTimeout)
 	d.Node.MinMergedChunkSize = cmp.Or(given.MinMergedChunkSize, spark.MinMergedChunkSize)
 	if len(given.Dirs) == 0 {
@@ -37,7 +52,7 @@ func Resolve(given node.Config, listen []string, security ServerSecurity) (Daemo
 			return Daemon{}, err
 		}
 	}
-	if d.Node.Auth, err = security.Auth(spark, given.Logger); err != nil {
+	if d.Node.Auth, err = security.auth(spark, d.log.warn); err != nil {
 		return Daemon{}, err
 	}
 	if len(listen) == 0 {
@@ -45,6 +60,15 @@ func Resolve(given node.Config, listen []string, security ServerSecurity) (Daemo
 	}
 	err = d.resolveAddrs(listen, "read and delete shuffle files")
 	return d, err
+}
+
+// Open opens the node, which the caller must close.
+func (d Daemon) Open() (*node.Node, error) {
+	n, err := node.Open(d.Node)
+	if err == nil {
+		d.log.Store(n.Logger())
+	}
+	return n, err
 }
 
 // resolveAddrs refuses to let other hosts do harm unasked.

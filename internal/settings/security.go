@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/blockd/blockd/internal/secrets"
 	"github.com/blockd/blockd/internal/sparkconf"
@@ -81,20 +80,20 @@ type ServerSecurity struct {
 	NoAuth      bool   `help:"Allow an address that is not loopback, although peers are not authenticated."`
 }
 
-// Auth returns what the daemon demands of its peers. log hears of files that stop being usable.
-func (s ServerSecurity) Auth(spark sparkconf.Conf, log *slog.Logger) (auth.Server, error) {
+// auth returns what the daemon demands of its peers.
+func (s ServerSecurity) auth(spark sparkconf.Conf, warn secrets.Warn) (auth.Server, error) {
 	demands := auth.Server{Timeout: spark.AuthTimeout}
-	err := s.addSecrets(&demands, spark, log)
+	err := s.addSecrets(&demands, spark, warn)
 	if err == nil {
 		demands.Encryption, err = s.encryption(spark, demands.Secrets != nil)
 	}
 	if err == nil {
-		demands.TLS, err = s.tls(spark, log)
+		demands.TLS, err = s.tls(spark, warn)
 	}
 	return demands, err
 }
 
-func (s ServerSecurity) addSecrets(demands *auth.Server, spark sparkconf.Conf, log *slog.Logger) error {
+func (s ServerSecurity) addSecrets(demands *auth.Server, spark sparkconf.Conf, warn secrets.Warn) error {
 	if s.SecretsDir != "" {
 		spark = sparkconf.Conf{} // its secret would be good for every application without a file
 	}
@@ -107,7 +106,7 @@ func (s ServerSecurity) addSecrets(demands *auth.Server, spark sparkconf.Conf, l
 	case none:
 		return nil
 	}
-	apps, err := secrets.NewApps(shared, s.SecretsDir, log)
+	apps, err := secrets.NewApps(shared, s.SecretsDir, warn)
 	if err != nil {
 		return blame("--secrets-dir", err)
 	}
@@ -121,7 +120,7 @@ func (s ServerSecurity) addSecrets(demands *auth.Server, spark sparkconf.Conf, l
 	return blame("--operator-secret-file", err)
 }
 
-func (s ServerSecurity) tls(spark sparkconf.Conf, log *slog.Logger) (*tls.Config, error) {
+func (s ServerSecurity) tls(spark sparkconf.Conf, warn secrets.Warn) (*tls.Config, error) {
 	own := secrets.KeyPair{Cert: s.TLSCert, Key: s.TLSKey}
 	if own == (secrets.KeyPair{}) {
 		if spark.TLS != nil {
@@ -130,7 +129,7 @@ func (s ServerSecurity) tls(spark sparkconf.Conf, log *slog.Logger) (*tls.Config
 			return nil, nil
 		}
 	}
-	config, err := secrets.ServerTLS(own, secrets.Authorities{PEM: s.TLSClientCA}, log)
+	config, err := secrets.ServerTLS(own, secrets.Authorities{PEM: s.TLSClientCA}, warn)
 	return config, blame("TLS (--tls-cert, --tls-key, --tls-client-ca or spark.ssl.rpc)", err)
 }
 
@@ -145,6 +144,10 @@ type ClientSecurity struct {
 
 // Auth returns how a client proves itself, all but its application id.
 func (s ClientSecurity) Auth(spark sparkconf.Conf) (auth.Client, error) {
+	return s.auth(spark, func(string, error) {}) // a command has no log
+}
+
+func (s ClientSecurity) auth(spark sparkconf.Conf, warn secrets.Warn) (auth.Client, error) {
 	proof := auth.Client{Operator: s.OperatorSecretFile != ""}
 	var err error
 	if proof.Secret, err = s.secret(spark); err != nil {
@@ -158,7 +161,7 @@ func (s ClientSecurity) Auth(spark sparkconf.Conf) (auth.Client, error) {
 		trusted = spark.TLS.Trusted
 	}
 	if spark.TLS != nil || s.TLSCA != "" || own != (secrets.KeyPair{}) {
-		proof.TLS, proof.RootCAs, err = secrets.ClientTLS(own, trusted, nil)
+		proof.TLS, proof.RootCAs, err = secrets.ClientTLS(own, trusted, warn)
 	}
 	return proof, blame("TLS (--tls-ca, --tls-client-cert, --tls-client-key or spark.ssl.rpc)", err)
 }

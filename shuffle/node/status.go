@@ -1,6 +1,7 @@
 package node
 
 import (
+	"log/slog"
 	"time"
 
 	"github.com/blockd/blockd/protocol/nodepb"
@@ -42,6 +43,9 @@ func (n *Node) Status() *nodepb.Status {
 	health.Judge(status)
 	return status
 }
+
+// Logger is the node's own. Its warnings also appear among the recent errors of [Node.Status].
+func (n *Node) Logger() *slog.Logger { return n.log }
 
 func (n *Node) budgets(memory int64, connections int) []*nodepb.Budget {
 	c := &n.config

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"os"
 	"regexp"
 	"strings"
 	"sync"
@@ -93,4 +94,13 @@ func TestStatusNeedsTheOperator(t *testing.T) {
 	d := serveSecured(t, nil, "--secret-file", apps, "--operator-secret-file", operator)
 	wantLines(t, statusOf(t, d.Addr, "--operator-secret-file", operator), `^Removal +safe`)
 	wantLines(t, failure(t, blockd(t, "status", "--server", d.Addr, "--secret-file", apps)), `--operator-secret-file`)
+}
+
+func TestASecretThatIsLostIsARecentError(t *testing.T) {
+	dir := t.TempDir()
+	apps, operator := saveText(t, dir, "apps", hush+"-apps"), saveText(t, dir, "operator", hush+"-operator")
+	d := serveSecured(t, nil, "--secret-file", apps, "--operator-secret-file", operator)
+	must(t, os.Rename(apps, apps+".moved"))
+	d.wantRefused("wrong secret", "--secret-file", apps+".moved")
+	wantLines(t, statusOf(t, d.Addr, "--operator-secret-file", operator), `ago .*an app's secret cannot be used: .*no such file`)
 }
