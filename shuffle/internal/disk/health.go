@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -27,15 +28,27 @@ type health struct {
 	faultedAt time.Time
 }
 
-// Problems says what is wrong with each configured directory that is unhealthy.
+// Problems says what is wrong with each configured directory that is unhealthy, the forbidden one too.
 func (s *Set) Problems() map[string]string {
 	problems := map[string]string{}
-	for _, d := range s.disks {
+	for _, d := range s.watched() {
 		if problem := d.health.problem.Load(); problem != nil {
 			problems[d.alias] = *problem
 		}
 	}
 	return problems
+}
+
+func (s *Set) watched() []*disk { return append(slices.Clip(s.disks), s.home) }
+
+// NoteDataDir passes through the error of a call that was made in [Config.Forbidden], which
+// counts against that disk's health. Unlike a root it must be writable, and a file system that
+// has met an I/O error often turns read-only.
+func (s *Set) NoteDataDir(err error) error {
+	if errors.Is(err, unix.EROFS) {
+		s.home.health.faulted.Store(true)
+	}
+	return s.home.note(err)
 }
 
 // note passes a call's error through.
@@ -56,7 +69,7 @@ func (d *disk) checkHealth() {
 	case max(d.work.longestHeld(), d.lookups.longestHeld(), d.quick.longestHeld(now)) > hangAfter:
 		problem = new(hangs)
 	case now.Sub(h.faultedAt) < faultMemory:
-		problem = new("reads fail with I/O errors")
+		problem = new("reads or writes fail")
 	}
 	switch before := h.problem.Swap(problem); {
 	case problem != nil && before == nil:

@@ -24,7 +24,7 @@ func (t *Table) commit(group []change) []error {
 	}
 	err := t.store.write(tx.writes)
 	if err != nil {
-		err = fmt.Errorf("cannot store the registration: %w", err)
+		err = fmt.Errorf("cannot store the registration: %w", t.config.Disks.NoteDataDir(err))
 		for key, e := range tx.writes {
 			t.claims.replace(e, t.lookup(key))
 		}

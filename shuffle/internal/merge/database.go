@@ -160,7 +160,7 @@ func (m *Merger) commit(group []change) []error {
 		return nil
 	})
 	if err != nil {
-		err = fmt.Errorf("cannot keep a record of merging: %w", err)
+		err = fmt.Errorf("cannot keep a record of merging: %w", m.config.Disks.NoteDataDir(err))
 	}
 
 	m.mu.Lock()

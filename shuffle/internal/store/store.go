@@ -140,7 +140,7 @@ func (s *Store) diskError(err error) error {
 	case errno == syscall.EMFILE || errno == syscall.ENFILE || errno == syscall.ENOMEM:
 		return busy("the server is short of resources: %v", errno)
 	}
-	s.config.Logger.Error("the disk of --data-dir failed", "error", err)
+	s.config.Logger.Error("the disk of --data-dir failed", "error", s.config.Disks.NoteDataDir(err))
 	return call.Errorf(call.Failed, "the server's disk failed: %w", errno)
 }
 
