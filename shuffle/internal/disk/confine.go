@@ -49,9 +49,8 @@ func (s *Set) Locate(ctx context.Context, name string) (Dir, Volume, error) {
 	if lookups.longestHeld() < patience {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		select {
-		case found = <-s.startLookup(ctx, lookups, name):
-		case <-ctx.Done():
+		if seen, err := detach(ctx, s, lookups, func() sighting { return s.sight(name) }); err == nil {
+			found = seen
 		}
 	}
 	return found.dir, found.volume, found.dir.check()
@@ -62,24 +61,14 @@ type sighting struct {
 	volume Volume
 }
 
-// startLookup leaves the waiting to a goroutine, which the gate bounds.
-func (s *Set) startLookup(ctx context.Context, lookups *gate, name string) <-chan sighting {
-	seat, err := lookups.enter(Caller{Context: ctx})
-	if err != nil {
-		return nil
-	}
-	result := make(chan sighting, 1)
-	s.lookups.Go(func() {
-		defer lookups.leave(seat)
-		found := sighting{dir: s.Restore(resolve(name))}
-		if found.dir.disk != nil {
-			if exists, volume, _ := found.dir.look(); exists {
-				found.volume = volume
-			}
+func (s *Set) sight(name string) sighting {
+	found := sighting{dir: s.Restore(resolve(name))}
+	if found.dir.disk != nil {
+		if exists, volume, _ := found.dir.look(); exists {
+			found.volume = volume
 		}
-		result <- found
-	})
-	return result
+	}
+	return found
 }
 
 // Roots are the configured directories, as [Dir.Root] names them.
@@ -105,7 +94,7 @@ func (s *Set) Restore(path string) Dir {
 }
 
 func (d Dir) check() error {
-	if !d.own && (d.Path == d.set.forbidden || beneath(d.set.forbidden, d.Path)) {
+	if !d.own && holds(d.set.forbidden, d.Path) {
 		return fmt.Errorf("%.300q lies in --data-dir, which is never served", d.Path)
 	}
 	if d.disk == nil {
@@ -144,3 +133,6 @@ func beneath(root, path string) bool {
 	root = strings.TrimSuffix(root, "/")
 	return len(path) > len(root)+1 && path[len(root)] == '/' && strings.HasPrefix(path, root)
 }
+
+// holds reports whether the clean path is the clean root, or lies below it.
+func holds(root, path string) bool { return root == path || beneath(root, path) }

@@ -3,11 +3,7 @@ package disk
 import (
 	"errors"
 	"io/fs"
-	"iter"
-	"os"
 	"path/filepath"
-	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,20 +21,10 @@ func (d Dir) Remove(caller Caller, relative string) (bool, error) {
 	return err == nil, describe(relative, err)
 }
 
-// inside opens the directory for one call.
+// inside opens the directory for one call, and follows a link that is allowed.
 func (d Dir) inside(caller Caller, use func(fd int) error) error {
 	attempt := func(d Dir) error {
-		seat, err := d.disk.work.enter(caller)
-		if err != nil {
-			return err
-		}
-		defer d.disk.work.leave(seat)
-		fd, err := openNoLinks(d.Path, unix.O_RDONLY|unix.O_DIRECTORY)
-		if err != nil {
-			return d.disk.note(err)
-		}
-		defer unix.Close(fd)
-		return d.disk.note(use(fd))
+		return d.disk.seated(caller, func() error { return inDirectory(d.Path, use) })
 	}
 	err := attempt(d)
 	if errors.Is(err, unix.ELOOP) {
@@ -49,81 +35,13 @@ func (d Dir) inside(caller Caller, use func(fd int) error) error {
 	return err
 }
 
-// Entry is a file in one of an executor's subdirectories.
-type Entry struct {
-	// Relative is its path below the executor's directory.
-	Relative string
-	Changed  time.Time
-	Size     int64
-}
-
-// Walk calls visit with the files of each subdirectory, a few at a time, until that returns false.
-func (d Dir) Walk(caller Caller, visit func([]Entry) bool) error {
-	if err := d.check(); err != nil {
-		return err
-	}
-	for subDirs, err := range d.list(caller, "", unix.S_IFDIR) {
-		if err != nil {
-			return err
-		}
-		for _, sub := range subDirs {
-			child, err := d.child(sub.Relative)
-			if err != nil {
-				return err
-			}
-			for files, err := range child.list(caller, sub.Relative+"/", unix.S_IFREG) {
-				if err != nil || !visit(files) {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// list takes a directory that does not exist for an empty one. It gives up its thread between
-// batches, since a large directory that is not cached would otherwise pass for a hung disk.
-func (d Dir) list(caller Caller, prefix string, kind uint32) iter.Seq2[[]Entry, error] {
-	const batchSize = 256
-	return func(yield func([]Entry, error) bool) {
-		names, err := d.names(caller)
-		for batch := range slices.Chunk(names, batchSize) {
-			var entries []Entry
-			err = d.inside(caller, func(fd int) error {
-				for _, name := range batch {
-					var stat unix.Stat_t
-					err := unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
-					if err == nil && uint32(stat.Mode)&unix.S_IFMT == kind { //nolint:unconvert // Mode is narrower on macOS
-						entries = append(entries, Entry{prefix + name, time.Unix(0, stat.Ctim.Nano()), stat.Size})
-					}
-				}
-				return nil
-			})
-			if err != nil || !yield(entries, nil) {
-				break
-			}
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			yield(nil, err)
-		}
-	}
-}
-
-func (d Dir) names(caller Caller) (names []string, err error) {
-	err = d.inside(caller, func(fd int) error {
-		own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-		if err != nil {
-			return err
-		}
-		dir := os.NewFile(uintptr(own), d.Path)
-		defer dir.Close()
-		names, err = dir.Readdirnames(0)
-		return err
-	})
+func inDirectory(path string, use func(fd int) error) error {
+	fd, err := openNoLinks(path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return names, nil
+	defer unix.Close(fd)
+	return use(fd)
 }
 
 // Volume identifies the file system that a directory was seen on. It tells a
@@ -142,12 +60,11 @@ func (d Dir) Look(caller Caller) (exists bool, volume Volume, err error) {
 	if problem := d.disk.health.problem.Load(); problem != nil {
 		return false, volume, errors.New(*problem)
 	}
-	seat, err := d.disk.work.enter(caller)
-	if err != nil {
-		return false, volume, err
-	}
-	defer d.disk.work.leave(seat)
-	return d.look()
+	err = d.disk.seated(caller, func() (err error) {
+		exists, volume, err = d.look()
+		return err
+	})
+	return exists, volume, err
 }
 
 func (d Dir) look() (exists bool, volume Volume, err error) {

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -75,29 +76,31 @@ func (d Dir) Open(caller Caller, relative string, use Use) (*File, error) {
 }
 
 func (d Dir) openFile(caller Caller, use Use) (*File, error) {
-	seat, err := d.disk.work.enter(caller)
-	if err != nil {
-		return nil, err
-	}
-	defer d.disk.work.leave(seat)
 	f := &File{disk: d.disk, path: d.Path, brief: bool(use)}
-	fd, found, err := f.openPath()
+	err := d.disk.seated(caller, func() error {
+		fd, found, err := f.openPath()
+		if err == nil {
+			f.version = found
+			f.keep(fd).release()
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	f.version = found
-	f.keep(fd).release()
 	return f, nil
 }
 
 // followLinks returns where d really is, if that is allowed.
 func (d Dir) followLinks(caller Caller) (Dir, error) {
-	seat, err := d.disk.work.enter(caller)
+	var target Dir
+	err := d.disk.seated(caller, func() error {
+		target = d.set.Restore(resolve(d.Path))
+		return nil
+	})
 	if err != nil {
 		return d, err
 	}
-	defer d.disk.work.leave(seat)
-	target := d.set.Restore(resolve(d.Path))
 	if target.Path == d.Path {
 		return d, errDeadLink
 	}
@@ -175,10 +178,10 @@ func (f *File) Footprint() int64 {
 
 // Rest closes the descriptor of a file that will not be read again soon.
 func (f *File) Rest(caller Caller) {
-	if seat, err := f.disk.work.enter(caller); err == nil {
+	_ = f.disk.seated(caller, func() error { // else it is closed once it is idle
 		f.open.Swap(nil).drop()
-		f.disk.work.leave(seat)
-	}
+		return nil
+	})
 }
 
 // Check returns [ErrChanged] unless the file is still in its place, unchanged.
@@ -187,38 +190,27 @@ func (f *File) Rest(caller Caller) {
 func (f *File) Check(caller Caller) error {
 	if d, seat := f.tryQuick(caller); d != nil {
 		defer endQuick(d, seat)
-		return f.compare(d)
+		return f.compare(d.fd)
 	}
-	seat, err := f.disk.work.enter(caller)
-	if err != nil {
-		return err
-	}
-	defer f.disk.work.leave(seat)
-	d, err := f.borrow()
-	if err != nil {
-		return describe(f.path, err)
-	}
-	defer d.release()
-	return f.compare(d)
+	var changed error
+	err := f.Control(caller, func(fd uintptr) { changed = f.compare(int(fd)) })
+	return cmp.Or(err, changed)
 }
 
 // CheckPath is a slower Check that sees directories move, and needs no descriptor.
 func (f *File) CheckPath(caller Caller) error {
-	seat, err := f.disk.work.enter(caller)
-	if err != nil {
-		return err
-	}
-	defer f.disk.work.leave(seat)
-	var stat unix.Stat_t
-	if f.disk.note(unix.Lstat(f.path, &stat)) != nil || versionOf(&stat) != f.version {
-		return describe(f.path, ErrChanged)
-	}
-	return nil
+	return f.disk.seated(caller, func() error {
+		var stat unix.Stat_t
+		if f.disk.note(unix.Lstat(f.path, &stat)) != nil || versionOf(&stat) != f.version {
+			return describe(f.path, ErrChanged)
+		}
+		return nil
+	})
 }
 
-func (f *File) compare(d *descriptor) error {
+func (f *File) compare(fd int) error {
 	var stat unix.Stat_t
-	err := fstat(d.fd, &stat)
+	err := fstat(fd, &stat)
 	if err == nil && (stat.Nlink == 0 || versionOf(&stat) != f.version) {
 		err = ErrChanged
 	}

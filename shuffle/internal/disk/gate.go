@@ -75,6 +75,16 @@ func (g *gate) enter(caller Caller) (*seat, error) {
 	}
 }
 
+// do calls work from a seat.
+func (g *gate) do(caller Caller, work func() error) error {
+	seat, err := g.enter(caller)
+	if err != nil {
+		return err
+	}
+	defer g.leave(seat)
+	return work()
+}
+
 // hasRoomFor keeps a quarter of the seats for applications that hold none, so
 // that a light one does not wait behind a heavy one at all.
 func (g *gate) hasRoomFor(app *appShare) bool {

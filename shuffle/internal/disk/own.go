@@ -21,14 +21,7 @@ type Threads struct{ gate *gate }
 func NewThreads(count int) Threads { return Threads{newGate(count)} }
 
 // Do waits for its turn, and then calls work.
-func (t Threads) Do(caller Caller, work func() error) error {
-	seat, err := t.gate.enter(caller)
-	if err != nil {
-		return err
-	}
-	defer t.gate.leave(seat)
-	return work()
-}
+func (t Threads) Do(caller Caller, work func() error) error { return t.gate.do(caller, work) }
 
 // ForgetIdleApps must be called now and then.
 func (t Threads) ForgetIdleApps() { t.gate.forgetIdleApps() }

@@ -72,13 +72,8 @@ func (d *disk) report() Report {
 // watchSpace asks from a seat, so that a disk that hangs is noticed even while nobody reads it.
 func (d *disk) watchSpace(ctx context.Context) {
 	measure := func() {
-		seat, err := d.lookups.enter(Caller{Context: ctx})
-		if err != nil {
-			return
-		}
-		defer d.lookups.leave(seat)
 		var volume unix.Statfs_t
-		switch err := d.note(unix.Statfs(d.root, &volume)); {
+		switch err := d.note(d.lookups.do(Caller{Context: ctx}, func() error { return unix.Statfs(d.root, &volume) })); {
 		case err == nil:
 			unit := int64(volume.Bsize) //nolint:unconvert // it is narrower on other systems
 			d.space.Store(&space{free: int64(volume.Bavail) * unit, size: int64(volume.Blocks) * unit})

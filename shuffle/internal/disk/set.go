@@ -56,11 +56,11 @@ type Set struct {
 	config    Config
 	disks     []*disk
 	forbidden string
-	home      *disk        // the forbidden directory's, only to be watched
-	missing   []string     // roots that did not exist at the start
-	elsewhere *gate        // look-ups of paths that name no disk
-	settled   atomic.Int64 // descriptors kept out of the spare ones
-	lookups   sync.WaitGroup
+	home      *disk          // the forbidden directory's, only to be watched
+	missing   []string       // roots that did not exist at the start
+	elsewhere *gate          // look-ups of paths that name no disk
+	settled   atomic.Int64   // descriptors kept out of the spare ones
+	detached  sync.WaitGroup // calls that their callers may have given up on
 }
 
 type disk struct {
@@ -96,7 +96,7 @@ func Open(config Config) (*Set, error) {
 		case err == nil && !info.IsDir():
 			return nil, fmt.Errorf("--dir %q is not a directory", dir)
 		}
-		if root == s.forbidden || beneath(s.forbidden, root) {
+		if holds(s.forbidden, root) {
 			return nil, fmt.Errorf("--dir %q lies in --data-dir, where no executor's files may be: choose another for one of them", dir)
 		}
 		if !slices.ContainsFunc(s.disks, func(d *disk) bool { return d.root == root }) {
@@ -140,7 +140,7 @@ func (s *Set) Run(ctx context.Context) {
 	for _, d := range s.disks {
 		janitors.Go(func() { d.descriptors.tend(ctx) })
 	}
-	watched := append(slices.Clip(s.disks), s.home)
+	watched := s.watched()
 	for _, d := range watched {
 		janitors.Go(func() { d.watchSpace(ctx) })
 	}
@@ -152,5 +152,5 @@ func (s *Set) Run(ctx context.Context) {
 		}
 	})
 	janitors.Wait()
-	s.lookups.Wait()
+	s.detached.Wait()
 }

@@ -45,7 +45,7 @@ type Extent struct {
 
 // Overlaps reports whether one directory is, holds or lies in the other.
 func (d Dir) Overlaps(other Dir) bool {
-	return d.Path == other.Path || beneath(d.Path, other.Path) || beneath(other.Path, d.Path)
+	return holds(d.Path, other.Path) || beneath(other.Path, d.Path)
 }
 
 // IsAt reports whether a name led to d through no link but those of the --dir itself.
@@ -64,11 +64,10 @@ func (d Dir) DeleteTree(caller Caller) (Extent, error) { return d.walkTree(calle
 
 // walkTree leaves the waiting to a goroutine, which the gate bounds.
 func (d Dir) walkTree(caller Caller, deleting bool, patience time.Duration) (Extent, error) {
-	holds := func(path string) bool { return d.Path == path || beneath(d.Path, path) }
 	switch {
 	case d.check() != nil:
 		return Extent{}, Spared("it is not beneath any --dir, or lies in --data-dir")
-	case holds(d.set.forbidden) || slices.ContainsFunc(d.set.Roots(), holds):
+	case holds(d.Path, d.set.forbidden) || slices.ContainsFunc(d.set.Roots(), func(root string) bool { return holds(d.Path, root) }):
 		return Extent{}, Spared("it holds --data-dir or a --dir")
 	case d.disk.work.longestHeld() >= patience:
 		return Extent{}, errStalled
@@ -79,7 +78,7 @@ func (d Dir) walkTree(caller Caller, deleting bool, patience time.Duration) (Ext
 	w := &treeWalk{disk: d.disk, caller: caller, deleting: deleting}
 	w.moved.Touch()
 	done := make(chan error, 1)
-	d.set.lookups.Go(func() { done <- w.run(d.Path) })
+	d.set.detached.Go(func() { done <- w.run(d.Path) })
 	for checks := time.Tick(patience / 10); ; {
 		select {
 		case err := <-done:
@@ -117,17 +116,14 @@ func (w *treeWalk) step(call func() error) error {
 	if err := context.Cause(w.caller.Context); err != nil {
 		return err
 	}
-	seat, err := w.disk.work.enter(w.caller)
-	if err != nil {
-		return err
-	}
-	defer w.disk.work.leave(seat)
-	defer w.moved.Touch()
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return w.disk.note(err)
+	return w.disk.seated(w.caller, func() error {
+		defer w.moved.Touch()
+		for {
+			if err := call(); !errors.Is(err, unix.EINTR) {
+				return err
+			}
 		}
-	}
+	})
 }
 
 func (w *treeWalk) run(path string) error {
@@ -144,7 +140,7 @@ func (w *treeWalk) run(path string) error {
 	switch {
 	case errors.Is(err, unix.ELOOP), err == nil && stat.Mode&unix.S_IFMT == unix.S_IFLNK:
 		return ErrBehindLink
-	case errors.Is(err, unix.ENOTDIR), err == nil && stat.Mode&unix.S_IFMT != unix.S_IFDIR:
+	case errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ENAMETOOLONG), err == nil && stat.Mode&unix.S_IFMT != unix.S_IFDIR:
 		return Spared("it is not a directory")
 	case err != nil:
 		return unlessGone(err)

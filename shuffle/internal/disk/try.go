@@ -24,13 +24,12 @@ type Trial struct{ Read, Write error }
 // nothing. Unlike [Set.Locate] it follows no link, and so never looks outside the roots.
 func (s *Set) Try(ctx context.Context, name string) Trial {
 	path := filepath.Clean(name)
-	holds := func(root string) bool { return root == path || beneath(root, path) }
-	if i := slices.IndexFunc(s.disks, func(d *disk) bool { return holds(d.alias) }); i >= 0 {
+	if i := slices.IndexFunc(s.disks, func(d *disk) bool { return holds(d.alias, path) }); i >= 0 {
 		path = filepath.Join(s.disks[i].root, path[len(s.disks[i].alias):])
 	}
-	i := slices.IndexFunc(s.disks, func(d *disk) bool { return holds(d.root) })
+	i := slices.IndexFunc(s.disks, func(d *disk) bool { return holds(d.root, path) })
 	switch {
-	case holds(s.forbidden):
+	case holds(s.forbidden, path):
 		return Trial{Read: ErrForbidden}
 	case i < 0:
 		return Trial{Read: ErrOutside}
@@ -42,21 +41,11 @@ func (s *Set) Try(ctx context.Context, name string) Trial {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, hangAfter, errHangs)
 	defer cancel()
-	seat, err := d.work.enter(Caller{Context: ctx})
+	trial, err := detach(ctx, s, d.work, func() Trial { return try(path) })
 	if err != nil {
 		return Trial{Read: err}
 	}
-	result := make(chan Trial, 1)
-	s.lookups.Go(func() {
-		defer d.work.leave(seat)
-		result <- try(path)
-	})
-	select {
-	case trial := <-result:
-		return trial
-	case <-ctx.Done():
-		return Trial{Read: context.Cause(ctx)}
-	}
+	return trial
 }
 
 func try(path string) Trial {

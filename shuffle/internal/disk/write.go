@@ -125,24 +125,6 @@ func (d Dir) Sync() error {
 	return d.disk.note(inDirectory(d.Path, syncFileSystem))
 }
 
-func (d *disk) seated(caller Caller, work func() error) error {
-	seat, err := d.work.enter(caller)
-	if err != nil {
-		return err
-	}
-	defer d.work.leave(seat)
-	return d.note(work())
-}
-
-func inDirectory(path string, use func(fd int) error) error {
-	fd, err := openNoLinks(path, unix.O_RDONLY|unix.O_DIRECTORY)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	return use(fd)
-}
-
 func makeDirectory(path string) error {
 	err := inDirectory(filepath.Dir(path), func(parent int) error { return unix.Mkdirat(parent, filepath.Base(path), 0o770) })
 	if errors.Is(err, fs.ErrExist) {
