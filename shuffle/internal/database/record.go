@@ -7,7 +7,15 @@ import (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// AppendText appends a length, as an unsigned varint, and the bytes.
+// AppendNumbers appends unsigned varints.
+func AppendNumbers(dst []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		dst = binary.AppendUvarint(dst, n)
+	}
+	return dst
+}
+
+// AppendText appends a length, as a number, and the bytes.
 func AppendText(dst []byte, text string) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 }
@@ -35,7 +43,7 @@ func Unseal(sealed []byte) Fields {
 	return Read(sealed[:end])
 }
 
-// Number reads an unsigned varint.
+// Number reads one that [AppendNumbers] wrote.
 func (f *Fields) Number() uint64 {
 	value, n := binary.Uvarint(f.rest)
 	if n <= 0 {

@@ -2,7 +2,6 @@ package executors
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"sync/atomic"
 
@@ -29,10 +28,10 @@ func (k Key) encode() []byte { return database.AppendText(database.AppendText(ni
 
 // encode repeats the key, so that the checksum covers it. bbolt checks no data page.
 func (e *Executor) encode() []byte {
-	b := binary.AppendUvarint(e.Key.encode(), uint64(e.subDirs))
+	b := database.AppendNumbers(e.Key.encode(), uint64(e.subDirs))
 	for i, dir := range e.Dirs {
 		b = database.AppendText(database.AppendText(b, e.Registered[i]), dir.Path)
-		b = binary.AppendUvarint(binary.AppendUvarint(b, e.volumes[i].Device), e.volumes[i].RootInode)
+		b = database.AppendNumbers(b, e.volumes[i].Device, e.volumes[i].RootInode)
 	}
 	return database.Seal(b)
 }

@@ -30,13 +30,6 @@ const (
 	endedFlag
 )
 
-func appendNumbers(dst []byte, numbers ...uint64) []byte {
-	for _, n := range numbers {
-		dst = binary.AppendUvarint(dst, n)
-	}
-	return dst
-}
-
 // Both kinds of record repeat their key, so that the checksum covers it.
 
 func (a *attempt) encode() []byte {
@@ -47,8 +40,8 @@ func (a *attempt) encode() []byte {
 	if a.ended {
 		flags |= endedFlag
 	}
-	b := database.AppendText(appendNumbers(nil, a.serial), a.app.name)
-	b = appendNumbers(b, uint64(uint32(a.id)), flags, uint64(a.subDirs))
+	b := database.AppendText(database.AppendNumbers(nil, a.serial), a.app.name)
+	b = database.AppendNumbers(b, uint64(uint32(a.id)), flags, uint64(a.subDirs))
 	for i, name := range a.names {
 		b = database.AppendText(database.AppendText(b, name), a.dirs[i].Path)
 	}
@@ -60,9 +53,9 @@ func (s *shuffle) encode() []byte {
 	if stored == finalizing {
 		stored = merging
 	}
-	b := appendNumbers(nil, s.attempt.serial, uint64(s.id), uint64(s.mergeID), uint64(stored))
+	b := database.AppendNumbers(nil, s.attempt.serial, uint64(s.id), uint64(s.mergeID), uint64(stored))
 	if stored == finalized {
-		b = database.AppendText(appendNumbers(b, uint64(s.bytes)), s.boot)
+		b = database.AppendText(database.AppendNumbers(b, uint64(s.bytes)), s.boot)
 		b = database.AppendText(b, string(blockmsg.AppendBitmap(nil, s.offered)))
 	}
 	return database.Seal(b)

@@ -8,8 +8,6 @@ import (
 	"github.com/blockd/blockd/shuffle/internal/parts"
 )
 
-func appPrefix(kind byte, app string) []byte { return database.AppendText([]byte{kind}, app) }
-
 // holds does not go by usage, to which an empty block adds nothing.
 func (c catalog) holds(app string) bool {
 	return c.hasPrefix(appPrefix(blockKind, app)) || c.hasPrefix(appPrefix(mapKind, app))

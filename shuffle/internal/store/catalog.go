@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"time"
 
@@ -113,7 +112,7 @@ func (c catalog) salvage(t target) (*entry, error) {
 func (c catalog) countUsage(app string) (usage int64) {
 	cursor := c.tx.Bucket(entriesBucket).Cursor()
 	for _, kind := range []byte{blockKind, mapKind} {
-		prefix := database.AppendText([]byte{kind}, app)
+		prefix := appPrefix(kind, app)
 		for key, value := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, value = cursor.Next() {
 			if e, err := decodeEntry(key, value); err == nil {
 				usage += e.cost
@@ -135,7 +134,7 @@ func (c catalog) usage(app string) int64 {
 
 func (c catalog) charge(app string, cost int64) error {
 	if usage := c.usage(app) + cost; usage > 0 {
-		return c.tx.Bucket(usageBucket).Put([]byte(app), database.Seal(binary.AppendUvarint(nil, uint64(usage))))
+		return c.tx.Bucket(usageBucket).Put([]byte(app), database.Seal(database.AppendNumbers(nil, uint64(usage))))
 	}
 	return c.tx.Bucket(usageBucket).Delete([]byte(app))
 }

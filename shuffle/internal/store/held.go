@@ -4,6 +4,8 @@ import (
 	"maps"
 	"math"
 	"sync"
+
+	"github.com/blockd/blockd/shuffle/internal/disk"
 )
 
 // Held is what one application has in the store.
@@ -67,4 +69,14 @@ func (s *Store) Holds(app string) bool {
 	s.usage.mu.Lock()
 	defer s.usage.mu.Unlock()
 	return s.usage.byApp[app].Committed
+}
+
+// Load tells how busy the threads for reads and for writes are.
+func (s *Store) Load() (reads, writes disk.Load) { return s.reading.Load(), s.writing.Load() }
+
+// Uploads tells how many uploads the store keeps track of, and how many it can.
+func (s *Store) Uploads() (count, limit int) {
+	s.uploads.mu.Lock()
+	defer s.uploads.mu.Unlock()
+	return len(s.uploads.byVersion), maxUploads
 }

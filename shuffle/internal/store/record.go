@@ -59,13 +59,15 @@ func (t target) check() error {
 // key sorts an application's blocks by name, and keeps an executor's maps together.
 func (t target) key() []byte {
 	if t.isMap() {
-		return binary.AppendUvarint(binary.AppendUvarint(mapPrefix(t.owner()), uint64(t.shuffle)), uint64(t.mapID))
+		return database.AppendNumbers(mapPrefix(t.owner()), uint64(t.shuffle), uint64(t.mapID))
 	}
-	return append(database.AppendText([]byte{blockKind}, t.app), t.name...)
+	return append(appPrefix(blockKind, t.app), t.name...)
 }
 
+func appPrefix(kind byte, app string) []byte { return database.AppendText([]byte{kind}, app) }
+
 func mapPrefix(owner executors.Key) []byte {
-	return database.AppendText(database.AppendText([]byte{mapKind}, owner.App), owner.ID)
+	return database.AppendText(appPrefix(mapKind, owner.App), owner.ID)
 }
 
 func decodeKey(key []byte) (target, error) {
@@ -114,9 +116,7 @@ type entry struct {
 // encode repeats the key, so that the checksum covers it.
 func (e *entry) encode() []byte {
 	b := database.AppendText(database.AppendText(nil, string(e.key())), string(e.version[:]))
-	for _, number := range []uint64{uint64(e.size), uint64(e.cost), e.digest, uint64(e.modified.UnixNano())} {
-		b = binary.AppendUvarint(b, number)
-	}
+	b = database.AppendNumbers(b, uint64(e.size), uint64(e.cost), e.digest, uint64(e.modified.UnixNano()))
 	return database.Seal(database.AppendText(database.AppendText(b, string(e.metadata)), string(e.hashes)))
 }
 
@@ -150,7 +150,7 @@ func (e *entry) info() *storepb.Info {
 type retirement struct{ modified, retired time.Time }
 
 func (r retirement) encode() []byte {
-	return database.Seal(binary.AppendUvarint(binary.AppendUvarint(nil, uint64(r.modified.UnixNano())), uint64(r.retired.UnixNano())))
+	return database.Seal(database.AppendNumbers(nil, uint64(r.modified.UnixNano()), uint64(r.retired.UnixNano())))
 }
 
 // decodeRetirement takes a damaged record for a very old one.
