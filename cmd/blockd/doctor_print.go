@@ -10,7 +10,6 @@ import (
 func formatReport(report doctor.Report) string {
 	var out strings.Builder
 	row := func(outcome doctor.Outcome, check doctor.Check, text string) {
-		// A line break in what is quoted could pass for a finding.
 		fmt.Fprintf(&out, "%-9s  %-11s  %s\n", outcome, check, printable(strings.ReplaceAll(text, "\n", "; ")))
 	}
 	for _, f := range report.Findings {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/blockd/blockd/internal/localfile"
 	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/protocol/nodepb"
 	"github.com/blockd/blockd/shuffle"
@@ -86,7 +87,7 @@ func (c *endCommand) confirm(ctx context.Context) error {
 	if !isTerminal(os.Stdin) {
 		return wrongCall{errors.New("nothing was deleted, since there is no terminal to ask on: give --yes")}
 	}
-	in, err := openInput(ctx, "-")
+	in, err := localfile.Open(ctx, "-")
 	if err != nil {
 		return err
 	}

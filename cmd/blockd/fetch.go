@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/blockd/blockd/internal/localfile"
 	"github.com/blockd/blockd/shuffle"
 )
 
@@ -65,7 +66,7 @@ func toFiles(dir string, blocks iter.Seq2[*shuffle.Block, error]) error {
 	var failures []error
 	for block, err := range blocks {
 		if err == nil {
-			err = replaceFile(filepath.Join(dir, block.ID.String()), copyFrom(block))
+			err = localfile.Replace(filepath.Join(dir, block.ID.String()), copyFrom(block))
 		}
 		failures = append(failures, err)
 		if _, onlyThis := errors.AsType[*shuffle.BlockError](err); err != nil && !onlyThis {
@@ -73,4 +74,11 @@ func toFiles(dir string, blocks iter.Seq2[*shuffle.Block, error]) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+func copyFrom(content io.Reader) func(*os.File) error {
+	return func(file *os.File) error {
+		_, err := io.Copy(file, content)
+		return err
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/blockd/blockd/internal/localfile"
 	"github.com/blockd/blockd/shuffle"
 )
 
@@ -38,7 +39,7 @@ func (c *getCommand) Run(ctx context.Context) error {
 	}
 	return c.withStore(ctx, func(ctx context.Context, blocks store) error {
 		// The file comes first: a named pipe may have to wait for its reader.
-		return writeOutput(c.File, func(out *os.File) error {
+		return localfile.Write(c.File, func(out *os.File) error {
 			block, err := blocks.Get(ctx, c.Name, options)
 			if err != nil {
 				return c.explainAbsence(err, c.Name)

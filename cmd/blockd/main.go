@@ -10,7 +10,6 @@ import (
 	"reflect"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/alecthomas/kong"
 	kongcompletion "github.com/jotaen/kong-completion"
@@ -21,8 +20,6 @@ const (
 	exitFailure   = 1
 	exitWrongCall = 2
 )
-
-var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
 type commands struct {
 	Serve      serveCommand              `cmd:"" help:"Serve executors' shuffle files, in place of Spark's External Shuffle Service."`
@@ -44,7 +41,7 @@ type commands struct {
 func main() { os.Exit(run()) }
 
 func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
@@ -52,12 +49,12 @@ func run() int {
 	parser := newParser(ctx)
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {
-		parser.Errorf("%s", printable(err.Error()))
+		printError(parser, err)
 		fmt.Fprintln(os.Stderr, `Run "blockd --help" for usage.`)
 		return exitWrongCall
 	}
 	if err := command.Run(); err != nil {
-		parser.Errorf("%s", printable(err.Error()))
+		printError(parser, err)
 		if _, wrong := errors.AsType[wrongCall](err); wrong {
 			return exitWrongCall
 		}
@@ -78,14 +75,13 @@ func newParser(ctx context.Context) *kong.Kong {
 	return parser
 }
 
-// printable keeps text that an error quotes from commanding the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '\n' || unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
+// printError keeps the lines of an error, since the later ones say what to do.
+func printError(parser *kong.Kong, err error) {
+	lines := strings.Split(err.Error(), "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	parser.Errorf("%s", strings.Join(lines, "\n"))
 }
 
 // wrongCall is a mistake on the command line that only running finds.

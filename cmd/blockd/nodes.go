@@ -9,8 +9,6 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/docker/go-units"
-
 	"github.com/blockd/blockd/internal/settings"
 	"github.com/blockd/blockd/shuffle"
 )
@@ -72,7 +70,7 @@ func printNodes(nodes []shuffle.Node) error {
 		if n.Problem != "" {
 			state = append(state, "unhealthy: "+strconv.Quote(n.Problem))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", safeWord(n.Addr), safeWord(n.Version), units.BytesSize(float64(n.Free)),
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", safeWord(n.Addr), safeWord(n.Version), showBytes(n.Free),
 			cmp.Or(strings.Join(state, ", "), "ok"), describeApps(n))
 	}
 	return table.Flush()
@@ -91,12 +89,4 @@ func describeApps(n shuffle.Node) string {
 		words = append(words, fmt.Sprintf("(and %d more)", len(n.Apps)-most))
 	}
 	return cmp.Or(strings.Join(words, " "), "-")
-}
-
-// safeWord is safeName for text that must not pass for several words, or for none.
-func safeWord(text string) string {
-	if text == "" || text == "-" || strings.Contains(text, " ") {
-		return strconv.Quote(text)
-	}
-	return safeName(text)
 }

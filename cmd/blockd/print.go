@@ -17,6 +17,20 @@ import (
 
 func isTerminal(file *os.File) bool { return file != nil && term.IsTerminal(int(file.Fd())) }
 
+// printable keeps a peer's text from commanding the terminal, or from beginning a line. It
+// leaves quotes alone, since odd names within it are quoted already.
+func printable(text string) string {
+	var escaped strings.Builder
+	for _, r := range text {
+		if strconv.IsPrint(r) {
+			escaped.WriteRune(r)
+		} else {
+			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return escaped.String()
+}
+
 // safeName quotes a name that could command the terminal, or pass for another.
 func safeName(name string) string {
 	quoted := strconv.Quote(name)
@@ -24,6 +38,14 @@ func safeName(name string) string {
 		return quoted
 	}
 	return name
+}
+
+// safeWord is safeName for text that must not pass for several words, or for none.
+func safeWord(text string) string {
+	if text == "" || text == "-" || strings.Contains(text, " ") {
+		return strconv.Quote(text)
+	}
+	return safeName(text)
 }
 
 type describedBlock struct {

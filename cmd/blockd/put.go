@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/blockd/blockd/internal/localfile"
 	"github.com/blockd/blockd/shuffle"
 )
 
@@ -40,15 +41,15 @@ func (c *putCommand) Run(ctx context.Context) error {
 }
 
 func (c *putCommand) upload(ctx context.Context, blocks store) (shuffle.Located, error) {
-	in, err := openInput(ctx, c.File)
+	in, err := localfile.Open(ctx, c.File)
 	if err != nil {
 		return shuffle.Located{}, err
 	}
 	defer in.Close()
-	bar := startProgress(c.Name, in.size, in.file)
+	bar := startProgress(c.Name, in.Size, in.File)
 	defer bar.stop()
-	info, err := blocks.Put(ctx, c.Name, bar.reading(in), shuffle.PutOptions{Size: in.size, Compress: c.Compress})
-	if err != nil && in.changed() {
+	info, err := blocks.Put(ctx, c.Name, bar.reading(in), shuffle.PutOptions{Size: in.Size, Compress: c.Compress})
+	if err != nil && in.Changed() {
 		err = fmt.Errorf("%w\n%s changed while it was read: try again when it is complete", err, c.File)
 	}
 	return info, err

@@ -41,7 +41,7 @@ func (c *registryCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer r.Close()
-	listeners, err := listen(daemon.Addrs)
+	listeners, err := daemon.Listen()
 	if err != nil {
 		return err
 	}

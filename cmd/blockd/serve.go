@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -81,7 +79,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	listeners, err := held.orListen(daemon.Addrs)
+	listeners, err := held.orListen(daemon)
 	if err != nil {
 		return errors.Join(err, n.Close())
 	}
@@ -145,27 +143,6 @@ func (c *serveCommand) resolve(log *slog.Logger) (settings.Daemon, error) {
 		err = daemon.Join(texts(c.Registry), c.RegistryTLS)
 	}
 	return daemon, err
-}
-
-func listen(addrs []*net.TCPAddr) (listeners []net.Listener, _ error) {
-	for _, addr := range addrs {
-		// With "tcp", 0.0.0.0 and [::] would each claim both families.
-		family := "tcp"
-		if addr.IP.To4() != nil {
-			family = "tcp4"
-		} else if addr.IP != nil && len(addrs) > 1 {
-			family = "tcp6"
-		}
-		listener, err := net.ListenTCP(family, addr)
-		if err != nil {
-			for _, opened := range listeners {
-				_ = opened.Close()
-			}
-			return nil, fmt.Errorf("%w: stop what holds the address, or choose another --listen", err)
-		}
-		listeners = append(listeners, listener)
-	}
-	return listeners, nil
 }
 
 // stop does not let a hung disk keep the process alive. All that was

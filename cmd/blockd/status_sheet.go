@@ -29,7 +29,7 @@ func (s *sheet) table(first ...string) {
 func (s *sheet) row(cells ...string) {
 	safe := make([]string, len(cells))
 	for i, cell := range cells {
-		safe[i] = escapeUnprintable(cell)
+		safe[i] = printable(cell)
 	}
 	fmt.Fprintln(s.columns, strings.Join(safe, "\t"))
 }
@@ -43,19 +43,6 @@ func (s *sheet) flush() {
 func (s *sheet) String() string {
 	s.flush()
 	return s.text.String()
-}
-
-// escapeUnprintable leaves quotes alone, since the node has quoted its odd names already.
-func escapeUnprintable(text string) string {
-	var escaped strings.Builder
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return escaped.String()
 }
 
 func showCount(n int64) string { return strconv.FormatInt(n, 10) }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/coreos/go-systemd/v22/activation"
 	systemd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/blockd/blockd/internal/settings"
 )
 
 // heldSockets are listeners that a service manager opened and passed on. It keeps them
@@ -33,11 +35,11 @@ func (c *serveCommand) adoptSockets() (heldSockets, error) {
 	return held, nil
 }
 
-func (h heldSockets) orListen(addrs []*net.TCPAddr) ([]net.Listener, error) {
+func (h heldSockets) orListen(daemon settings.Daemon) ([]net.Listener, error) {
 	if len(h) > 0 {
 		return h, nil
 	}
-	return listen(addrs)
+	return daemon.Listen()
 }
 
 func notifyReady(log *slog.Logger)    { notify(systemd.SdNotifyReady, log) }

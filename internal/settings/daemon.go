@@ -71,6 +71,28 @@ func (d Daemon) Open() (*node.Node, error) {
 	return n, err
 }
 
+// Listen opens all of the addresses, or none.
+func (d Daemon) Listen() (listeners []net.Listener, _ error) {
+	for _, addr := range d.Addrs {
+		// With "tcp", 0.0.0.0 and [::] would each claim both families.
+		family := "tcp"
+		if addr.IP.To4() != nil {
+			family = "tcp4"
+		} else if addr.IP != nil && len(d.Addrs) > 1 {
+			family = "tcp6"
+		}
+		listener, err := net.ListenTCP(family, addr)
+		if err != nil {
+			for _, opened := range listeners {
+				_ = opened.Close()
+			}
+			return nil, fmt.Errorf("%w: stop what holds the address, or choose another --listen", err)
+		}
+		listeners = append(listeners, listener)
+	}
+	return listeners, nil
+}
+
 // resolveAddrs refuses to let other hosts do harm unasked.
 func (d *Daemon) resolveAddrs(listen []string, harm string) error {
 	for _, name := range listen {

@@ -1,4 +1,6 @@
-package main
+// Package localfile reads and writes what a command line names: a file, a pipe, a device,
+// or "-" for a standard stream.
+package localfile
 
 import (
 	"context"
@@ -10,18 +12,23 @@ import (
 	"github.com/blockd/blockd/internal/buffer"
 )
 
-// input is what put reads.
-type input struct {
+// Input is something to read to its end.
+type Input struct {
 	io.ReadCloser
-	file      *os.File // nil for a named pipe or a device
-	end, size int64    // of a regular file, and of what is left in it; else zero
+	// File is nil for a named pipe or a device.
+	File *os.File
+	// Size is what is left in a regular file, or else zero.
+	Size int64
+
+	end int64 // the file's size when it was opened
 }
 
-func openInput(ctx context.Context, path string) (input, error) {
+// Open returns an input, whose waits for a pipe or a device end with ctx.
+func Open(ctx context.Context, path string) (Input, error) {
 	stat, open := os.Stat, os.Open
-	in := input{}
+	in := Input{}
 	if path == "-" {
-		in.file = os.Stdin
+		in.File = os.Stdin
 		stat = func(string) (os.FileInfo, error) { return os.Stdin.Stat() }
 		open = func(string) (*os.File, error) { return os.Stdin, nil }
 	}
@@ -35,22 +42,23 @@ func openInput(ctx context.Context, path string) (input, error) {
 		in.ReadCloser = interruptible(ctx, func() (*os.File, error) { return open(path) })
 		return in, nil
 	}
-	if in.file, err = open(path); err != nil {
+	if in.File, err = open(path); err != nil {
 		return in, err
 	}
-	in.ReadCloser = in.file
+	in.ReadCloser = in.File
 	// Files that the kernel makes up, as in /sys, take no room and claim any size.
-	if offset, err := in.file.Seek(0, io.SeekCurrent); err == nil && info.Size() > int64(os.Getpagesize()) {
-		in.end, in.size = info.Size(), max(info.Size()-offset, 0)
+	if offset, err := in.File.Seek(0, io.SeekCurrent); err == nil && info.Size() > int64(os.Getpagesize()) {
+		in.end, in.Size = info.Size(), max(info.Size()-offset, 0)
 	}
 	return in, nil
 }
 
-func (in input) changed() bool {
-	if in.size == 0 {
+// Changed reports whether a regular file has another size than when it was opened.
+func (in Input) Changed() bool {
+	if in.Size == 0 {
 		return false
 	}
-	info, err := in.file.Stat()
+	info, err := in.File.Stat()
 	return err == nil && info.Size() != in.end
 }
 

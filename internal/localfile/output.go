@@ -1,19 +1,19 @@
-package main
+package localfile
 
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 )
 
-// writeOutput replaces a regular file, and writes into anything else.
-func writeOutput(path string, fill func(*os.File) error) error {
+// Write replaces a regular file, and writes into anything else.
+func Write(path string, fill func(*os.File) error) error {
 	info, err := os.Stat(path)
 	stdout, _ := os.Stdout.Stat() // if that fails, nothing is the same file
 	switch {
@@ -21,7 +21,7 @@ func writeOutput(path string, fill func(*os.File) error) error {
 		dieOnSignals()
 		return fill(os.Stdout)
 	case errors.Is(err, fs.ErrNotExist):
-		return replaceFile(path, fill)
+		return Replace(path, fill)
 	case err != nil:
 		return err
 	case info.IsDir():
@@ -30,7 +30,7 @@ func writeOutput(path string, fill func(*os.File) error) error {
 		if path, err = filepath.EvalSymlinks(path); err != nil {
 			return err
 		}
-		return replaceFile(path, fill)
+		return Replace(path, fill)
 	}
 	dieOnSignals()
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
@@ -41,10 +41,10 @@ func writeOutput(path string, fill func(*os.File) error) error {
 }
 
 // dieOnSignals is for writes that may block, and leave nothing to clear away.
-func dieOnSignals() { signal.Reset(stopSignals...) }
+func dieOnSignals() { signal.Reset(os.Interrupt, syscall.SIGTERM) }
 
-// replaceFile gives a file its name only once it is whole.
-func replaceFile(path string, fill func(*os.File) error) error {
+// Replace gives a file its name only once it is whole.
+func Replace(path string, fill func(*os.File) error) error {
 	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)),
 		renameio.WithPermissions(0o666), renameio.WithExistingPermissions())
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
@@ -58,11 +58,4 @@ func replaceFile(path string, fill func(*os.File) error) error {
 		return err
 	}
 	return file.CloseAtomicallyReplace()
-}
-
-func copyFrom(content io.Reader) func(*os.File) error {
-	return func(file *os.File) error {
-		_, err := io.Copy(file, content)
-		return err
-	}
 }
