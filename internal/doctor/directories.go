@@ -47,6 +47,9 @@ func (e *exam) checkLocalDirs(ctx context.Context) {
 // sparksDirs gives blockd's own directories and no origin if Spark's are not known.
 func (e *exam) sparksDirs() (names []string, origin string) {
 	listed := e.environment.get("SPARK_LOCAL_DIRS")
+	if option := e.workerSetting("spark.local.dir", ""); listed.value == "" && !listed.opaque && option.value != "" {
+		listed = option
+	}
 	for name := range strings.SplitSeq(listed.value, ",") {
 		if name = strings.TrimSpace(name); name != "" {
 			names = append(names, name)

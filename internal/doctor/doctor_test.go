@@ -3,9 +3,11 @@ package doctor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -70,15 +72,58 @@ func TestSparkEnvIsReadNotRun(t *testing.T) {
 		"D=/mnt\nV=$D/a,${D}/b":         "/mnt/a,/mnt/b",
 		"V=\"$V\n-x\"\nV+=' -y'":        "inherited\n-x -y",
 		"V=":                            "",
+		"export W=a V=b":                "b",
+		"W=a; V=b":                      "b",
+		"declare -x V=a":                "a",
+		"true && V=a":                   "a",
+		"V=a command":                   "inherited",
+		"f() {\nV=a\n}\n(V=b)":          "inherited",
+		"cat <<END\nV=a\nEND":           "inherited",
+		"unset V":                       "",
+		"V=a,\\\nb":                     "a,b",
+		"V=\"a \\\nb \\\"c\\\"\"":       `a b "c"`,
+		`V=a\ b`:                        "a b",
+		"unset V\nV=${V:-/mnt}":         "/mnt",
 		"V=$(hostname -i)":              opaque,
 		"W=`hostname`\nV=$W":            opaque,
 		"V=${SET_ELSEWHERE:-/mnt}/data": opaque,
+		"V=$((1/0))":                    opaque,
+		"V=(a b)":                       opaque,
+		"W=\"open\nV=a":                 opaque,
 	} {
 		got := parseEnvironment("spark-env.sh", script).get("V")
 		if got.opaque {
 			got.value = opaque
 		}
 		wiretest.Equal(t, script, got.value, want)
+	}
+}
+
+func TestWhatAWorkersScriptMakesOfIt(t *testing.T) {
+	served := t.TempDir()
+	n := testnode.Start(t, node.Config{Dirs: []string{served}})
+	t.Setenv("SPARK_LOCAL_DIRS", "")
+	examine := func(write func(script string) error) string {
+		conf := filepath.Join(t.TempDir(), "spark-defaults.conf")
+		wiretest.Must(t, os.WriteFile(conf, []byte("spark.local.dir "+served), 0o600))
+		wiretest.Must(t, write(filepath.Join(filepath.Dir(conf), "spark-env.sh")))
+		config := Config{Server: n.Addr, App: "app", Timeout: time.Minute}
+		config.Security.SparkConf = conf
+		report, err := Run(t.Context(), config)
+		wiretest.Must(t, err)
+		return fmt.Sprint(report.Findings)
+	}
+	for text, want := range map[string]string{
+		"SPARK_WORKER_OPTS=-Dspark.local.dir=/mnt/a,/mnt/b": `directories fault "/mnt/b" (SPARK_WORKER_OPTS in`,
+		"SPARK_LOCAL_IP=127.0.0.1\r\n":                      "has Windows line ends",
+		"\nSPARK_LOCAL_IP='127.0.0.1\n":                     "spark-env.sh:2:",
+	} {
+		if got := examine(func(script string) error { return os.WriteFile(script, []byte(text), 0o600) }); !strings.Contains(got, want) {
+			t.Errorf("for %q, %q is not in %s", text, want, got)
+		}
+	}
+	if got := examine(func(script string) error { return os.Mkdir(script, 0o700) }); !strings.Contains(got, "worker unchecked") {
+		t.Errorf("a script that cannot be read gave %s", got)
 	}
 }
 

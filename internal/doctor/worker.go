@@ -17,6 +17,10 @@ const (
 
 // checkWorker finds out whether a Worker would start a service of its own, and whether Spark's port is blockd's.
 func (e *exam) checkWorker() {
+	if e.environment.hasCR {
+		e.note(Worker, Warning, "%s has Windows line ends, so the shell ends each value with a carriage return", e.environment.script).
+			mend("save it with LF line ends")
+	}
 	inFile := ""
 	if e.spark.ServiceEnabled {
 		inFile = "true"
@@ -50,7 +54,7 @@ func (e *exam) checkWorker() {
 // workerSetting lets the options of the Worker's JVM beat the file, as Spark does. The last one wins.
 func (e *exam) workerSetting(key, inFile string) variable {
 	setting := variable{value: inFile, origin: e.Security.SparkConf}
-	option := regexp.MustCompile(`-D` + regexp.QuoteMeta(key) + `=["']?(\w*)`)
+	option := regexp.MustCompile(`-D` + regexp.QuoteMeta(key) + `=["']?([^\s"']*)`)
 	for _, name := range []string{"SPARK_DAEMON_JAVA_OPTS", "SPARK_WORKER_OPTS"} {
 		options := e.environment.get(name)
 		if found := option.FindAllStringSubmatch(options.value, -1); found != nil {
