@@ -47,9 +47,10 @@ type Config struct {
 	// ExpireAfter, if set, deletes the map outputs of an application that has had
 	// no connection, no request and no new file for that long.
 	ExpireAfter time.Duration
-	// NoUploads serves Spark only. What was uploaded before is left alone, and not served.
+	// NoUploads serves Spark only. What was uploaded before is left alone and not served,
+	// but keeps the node from being safe to remove.
 	NoUploads bool
-	// AppQuota, if set, bounds the bytes that each application has uploaded.
+	// AppQuota, if set, bounds the bytes that each application has uploaded or had merged.
 	AppQuota int64
 	// FreeReserve is the space that uploads leave free on the disk of DataDir. The
 	// default is the smaller of 5% and 10 GiB; negative is none.

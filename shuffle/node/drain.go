@@ -19,6 +19,8 @@ import (
 // maxObstacles bounds the applications that a status names as obstacles.
 const maxObstacles = 20
 
+const hiddenUploads = "--data-dir has uploads that --no-uploads hides: start blockd without it to see or delete them"
+
 var (
 	stateBucket = []byte("state")
 	drainingKey = []byte("draining")
@@ -93,17 +95,17 @@ func (n *Node) removal() *nodepb.Removal {
 	if more := len(apps) - maxObstacles; more > 0 {
 		removal.Obstacles = append(removal.Obstacles, "there is data of "+counted(int64(more), "more application"))
 	}
+	if n.hiddenUploads {
+		removal.Obstacles = append(removal.Obstacles, hiddenUploads)
+	}
 	return removal
 }
 
 // possessions says in words what each application would lose with the node.
 func (n *Node) possessions() map[string][]string {
-	has, executors := map[string][]string{}, map[string]int64{}
-	for _, e := range n.executors.All() {
-		executors[e.App]++
-	}
-	for app, count := range executors {
-		has[app] = append(has[app], counted(count, "registered executor"))
+	has := map[string][]string{}
+	for app, count := range n.executors.PerApp() {
+		has[app] = append(has[app], counted(int64(count), "registered executor"))
 	}
 	for app, held := range n.merger.Held() {
 		if held.Shuffles > 0 {

@@ -112,3 +112,35 @@ func TestObstaclesAreBounded(t *testing.T) {
 		t.Errorf("got %q", obstacles)
 	}
 }
+
+func TestUploadsThatAreTurnedOffStillKeepANode(t *testing.T) {
+	config := node.Config{Dirs: []string{t.TempDir()}, DataDir: t.TempDir()}
+	c, ctx := testnode.NewClient(t, shuffle.Config{}), wiretest.Context(t)
+	n := testnode.Start(t, config)
+	restart := func(noUploads bool) {
+		must(t, n.Close())
+		config.NoUploads = noUploads
+		n = testnode.Start(t, config)
+	}
+	for kind, upload := range map[string]func() error{
+		"an empty block": func() error { return putBlock(t, c, n, "empty", 0) },
+		"a map output": func() error {
+			output, err := c.CreateMap(ctx, shuffle.Executor{Addr: n.Addr, ID: "go"}, 0, 0, shuffle.PutOptions{})
+			must(t, err)
+			return output.Close()
+		},
+	} {
+		must(t, upload())
+		restart(true)
+		_, err := operatorOf(t, n).End(ctx, testnode.App)
+		if !strings.Contains(obstaclesOf(n), "--no-uploads") || !strings.Contains(fmt.Sprint(err), "--no-uploads") {
+			t.Errorf("with %s the obstacles are %q, and ending gives %v", kind, obstaclesOf(n), err)
+		}
+		restart(false)
+		_, err = operatorOf(t, n).End(ctx, testnode.App)
+		must(t, err)
+		restart(true)
+		wiretest.Equal(t, "obstacles", obstaclesOf(n), "")
+		restart(false)
+	}
+}

@@ -68,6 +68,9 @@ func (n *Node) askHolders(
 		err = errors.Join(err, ask(h, disk.Caller{Context: ctx, App: app}, total))
 	}
 	if err == nil && total.Executors+total.Uploads+total.UnfinishedUploads == 0 && !total.Merging && len(total.Directories) == 0 {
+		if n.hiddenUploads {
+			return total, call.Errorf(call.NotFound, "the node sees nothing of application %.100q, but %s", app, hiddenUploads)
+		}
 		return total, call.Errorf(call.NotFound, "the node has nothing of application %.100q", app)
 	}
 	if connections, last := n.activity.Presence(app); !last.IsZero() {

@@ -244,3 +244,15 @@ func TestEndKnowsAnAppThatHasMergedNothingYet(t *testing.T) {
 		wiretest.ErrorIs(t, err, want)
 	}
 }
+
+func TestEndForgetsDirectoriesThatCannotExist(t *testing.T) {
+	n := testnode.Start(t, node.Config{})
+	must(t, os.WriteFile(n.Root+"/file", nil, 0o600))
+	for _, parent := range []string{"file", strings.Repeat("long", 100)} {
+		wiretest.Equal(t, "reply", dial(t, n.Addr).call(pushing(owner, n.Root+"/"+parent+"/blockmgr-0")), reply{})
+		for _, want := range []error{nil, call.NotFound} {
+			_, err := operatorOf(t, n).End(wiretest.Context(t), owner)
+			wiretest.ErrorIs(t, err, want)
+		}
+	}
+}

@@ -46,6 +46,8 @@ type Node struct {
 	log       *slog.Logger
 	activity  *expiry.Activity
 
+	hiddenUploads bool // with NoUploads, some were there at the start
+
 	changingState sync.Mutex // held while the disk is written
 	draining      atomic.Bool
 
@@ -106,12 +108,14 @@ func Open(config Config) (*Node, error) {
 	shuffles.Executors = n.executors
 	n.handlers = n.timed(shuffles.Handlers())
 	n.handlers.Services = call.NewServices(n.observeCall)
-	if err := n.openStore(log); err != nil {
+	if err := n.openStore(); err != nil {
 		return nil, errors.Join(err, n.executors.Close())
 	}
-	shuffles.Store = n.store
-	if err := n.openMerger(shuffles); err != nil {
+	if err := n.openMerger(); err != nil {
 		return nil, errors.Join(err, n.store.Close(), n.executors.Close())
+	}
+	if shuffles.Store, shuffles.Merger = n.store, n.merger; n.store != nil {
+		shuffles.HostMerging(access.Guard(n.handlers.Services))
 	}
 	n.patient = newPatient(n)
 	n.answerOperator(access.Guard(n.handlers.Services))
@@ -130,14 +134,15 @@ func Open(config Config) (*Node, error) {
 	return n, nil
 }
 
-func (n *Node) openStore(log *slog.Logger) (err error) {
+func (n *Node) openStore() (err error) {
 	c := n.config
 	if c.NoUploads {
+		n.hiddenUploads = store.MayHoldAny(c.DataDir)
 		return nil
 	}
 	n.store, err = store.Open(store.Config{
 		DataDir: c.DataDir, Disks: n.disks, Executors: n.executors, Threads: c.DiskThreads,
-		AppQuota: c.AppQuota, FreeReserve: c.FreeReserve, AbandonAfter: c.AbandonAfter, Logger: log,
+		AppQuota: c.AppQuota, FreeReserve: c.FreeReserve, AbandonAfter: c.AbandonAfter, Logger: n.log,
 		AppsChanged: n.herald.noteApps, Stored: n.tally.Stored, Draining: n.draining.Load,
 	})
 	if err == nil {
@@ -146,21 +151,38 @@ func (n *Node) openStore(log *slog.Logger) (err error) {
 	return err
 }
 
+func (n *Node) openMerger() (err error) {
+	c := n.config
+	ledger := store.NewLedger(c.AppQuota)
+	if n.store != nil {
+		ledger = n.store.Ledger()
+	}
+	n.merger, err = merge.Open(merge.Config{
+		DataDir: c.DataDir, Disks: n.disks, Executors: n.executors, Store: n.store, Ledger: ledger,
+		Memory: n.server.OptionalMemory(), BlockMemory: c.Memory / 8, StateMemory: c.Memory / 32 * 5,
+		MinChunkSize: c.MinMergedChunkSize, AbandonAfter: c.AbandonAfter,
+		Draining: n.draining.Load, Stored: n.tally.Stored, Logger: n.log,
+	})
+	return err
+}
+
 // start runs the background work, and arranges to stop it users first.
 func (n *Node) start(sweeper *expiry.Sweeper) {
 	var tableErr, storeErr, mergerErr error
 	stopDisks := background(n.disks.Run)
-	stopUsers := background(n.cache.Run, sweeper.Run, func(ctx context.Context) { tableErr = n.executors.Run(ctx) })
+	stopUsers := background(n.cache.Run, func(ctx context.Context) { tableErr = n.executors.Run(ctx) })
 	stopStore := background(func(ctx context.Context) {
 		if n.store != nil {
 			storeErr = n.store.Run(ctx)
 		}
 	})
 	stopMerger := background(func(ctx context.Context) { mergerErr = n.merger.Run(ctx) })
+	stopSweeper := background(sweeper.Run)
 	n.close = sync.OnceValue(func() error {
 		n.herald.withdraw()
 		n.server.Close()
 		n.herald.running.Wait()
+		stopSweeper()
 		stopMerger()
 		stopStore()
 		stopUsers()

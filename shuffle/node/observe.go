@@ -16,7 +16,7 @@ import (
 // timed adds the time that each of Spark's messages takes to the tally. The server reports
 // their failures, and the fetches.
 func (n *Node) timed(handlers server.Handlers) server.Handlers {
-	rpc, upload := handlers.RPC, handlers.Upload
+	rpc, oneWay, upload, mergedMeta := handlers.RPC, handlers.OneWay, handlers.Upload, handlers.MergedMeta
 	handlers.RPC = func(ctx context.Context, request *server.Request) ([]byte, error) {
 		defer n.tally.Answered(kindOfMessage(request.Body), clock.Now())
 		return rpc(ctx, request)
@@ -25,11 +25,13 @@ func (n *Node) timed(handlers server.Handlers) server.Handlers {
 		defer n.tally.Answered(kindOfMessage(meta), clock.Now())
 		return upload(ctx, peer, meta, body)
 	}
-	if mergedMeta := handlers.MergedMeta; mergedMeta != nil {
-		handlers.MergedMeta = func(ctx context.Context, request *server.Request, of protocol.MergedBlockMetaRequest) (int32, []byte, error) {
-			defer n.tally.Answered(tally.MergedMeta, clock.Now())
-			return mergedMeta(ctx, request, of)
-		}
+	handlers.OneWay = func(ctx context.Context, request *server.Request) {
+		defer n.tally.Answered(kindOfMessage(request.Body), clock.Now())
+		oneWay(ctx, request)
+	}
+	handlers.MergedMeta = func(ctx context.Context, request *server.Request, of protocol.MergedBlockMetaRequest) (int32, []byte, error) {
+		defer n.tally.Answered(tally.MergedMeta, clock.Now())
+		return mergedMeta(ctx, request, of)
 	}
 	return handlers
 }

@@ -130,6 +130,9 @@ func TestMergedFilesAreSparks(t *testing.T) {
 	status := n.Status()
 	wiretest.Equal(t, "totals", fmt.Sprint(status.Merging.MergedBytes, status.Merging.Pushes["merged"], status.Merging.Pushes["duplicate"]), "17 4 1")
 	wiretest.Equal(t, "the application's bytes", status.Apps[0].MergedBytes, 17)
+	for _, traffic := range []*nodepb.Traffic{status.Traffic, status.Apps[0].Traffic} {
+		wiretest.Equal(t, "stored", fmt.Sprint(traffic.BlocksStored, traffic.BytesStored), "4 17")
+	}
 }
 
 func TestEveryRefusalOfAPushKeepsTheConnection(t *testing.T) {
@@ -159,6 +162,8 @@ func TestABadMergeSuffixOnlyTurnsMergingOff(t *testing.T) {
 	w := dial(t, n.Addr)
 	must(t, os.MkdirAll(n.Root+"/linked", 0o700))
 	must(t, os.Symlink(t.TempDir(), n.Root+"/linked/merge_manager"))
+	must(t, os.MkdirAll(n.Root+"/aliased/unrelated", 0o700))
+	must(t, os.Symlink("unrelated", n.Root+"/aliased/merge_manager"))
 	register := func(app, dir, suffix string) reply {
 		m := registration(app, "0", n.Root+"/"+dir+"/blockmgr-0")
 		m.ShuffleManager = "Manager" + suffix
@@ -171,6 +176,7 @@ func TestABadMergeSuffixOnlyTurnsMergingOff(t *testing.T) {
 		{owner, "job", `:{"mergeDir":"blockmgr-1"}}}`},
 		{owner, "job", `:{"mergeDir":"merge_manager/../.."}}}`},
 		{owner, "linked", `:{"mergeDir":"merge_manager"}}}`},
+		{owner, "aliased", `:{"mergeDir":"merge_manager"}}}`},
 		{"../app", "job", `:{"mergeDir":"merge_manager"}}}`},
 	} {
 		wiretest.Equal(t, fmt.Sprint(c), register(c[0], c[1], c[2]), reply{})
@@ -274,6 +280,7 @@ func TestHostedMergingSharesTheQuotaOfUploads(t *testing.T) {
 	wiretest.ErrorIs(t, hostMerge(t, n), call.NoService)
 	w = dial(t, n.Addr)
 	w.wantFailure(w.call(openBlocks("shuffleChunk_0_0_0_0")), "no merge directory")
+	wiretest.Equal(t, "an obstacle", strings.Contains(obstaclesOf(n), "--no-uploads"), true)
 
 	must(t, n.Close())
 	config.NoUploads = false
@@ -282,4 +289,28 @@ func TestHostedMergingSharesTheQuotaOfUploads(t *testing.T) {
 	w.wantFailure(w.call(upload), "quota")
 	wiretest.Equal(t, "removal", w.call(&blockmsg.RemoveShuffleMerge{AppID: owner, AppAttemptID: -1}), reply{})
 	wiretest.Eventually(t, "the quota is free", func() bool { return !w.call(upload).failed })
+}
+
+func TestMergingBesideExecutorsIsWithinTheQuota(t *testing.T) {
+	for _, noUploads := range []bool{false, true} {
+		config := node.Config{Dirs: []string{t.TempDir()}, DataDir: t.TempDir(), AppQuota: 1000, NoUploads: noUploads}
+		n, w := startMerging(t, config)
+		next := int32(0)
+		fits := func() bool {
+			next++
+			w.push(pushOf(next, 0, 0), strings.Repeat("x", 600))
+			return len(w.finalize(next).Sizes) == 1
+		}
+		wiretest.Equal(t, "what fits", fmt.Sprint(fits(), fits()), "true false")
+		if !noUploads {
+			w.wantFailure(w.call(&blockmsg.UploadBlock{AppID: owner, BlockID: "b", BlockData: make([]byte, 600)}), "quota")
+		}
+		wiretest.Equal(t, "obstacles", obstaclesOf(n), `application "app" has 1 registered executor and 1 merged shuffle`)
+
+		must(t, n.Close())
+		w = dial(t, testnode.Start(t, config).Addr)
+		wiretest.Equal(t, "it fits after a restart", fits(), false)
+		wiretest.Equal(t, "removal", w.call(&blockmsg.RemoveShuffleMerge{AppID: owner, AppAttemptID: -1, ShuffleID: 1}), reply{})
+		wiretest.Eventually(t, "the quota is free", fits)
+	}
 }

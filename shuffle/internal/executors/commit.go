@@ -30,6 +30,9 @@ func (t *Table) commit(group []change) []error {
 		}
 	} else {
 		t.publish(&tx)
+		if tx.displaced > 0 {
+			t.config.Logger.Warn("forgot executors whose directories are absent, to make room", "executors", tx.displaced)
+		}
 	}
 	for i := range refusals {
 		refusals[i] = errors.Join(refusals[i], err)
@@ -42,14 +45,7 @@ func (t *Table) publish(tx *transaction) {
 	defer t.mu.Unlock()
 	t.size = tx.size
 	for key, e := range tx.writes {
-		if e == nil {
-			delete(t.byKey, key)
-		} else {
-			t.byKey[key] = e
-		}
-	}
-	if tx.displaced > 0 {
-		t.config.Logger.Warn("forgot executors whose directories are absent, to make room", "executors", tx.displaced)
+		t.put(key, e)
 	}
 }
 

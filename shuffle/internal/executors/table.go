@@ -90,6 +90,7 @@ type Table struct {
 	mu     sync.RWMutex
 	size   int64 // changed under both locks
 	byKey  map[Key]*Executor
+	perApp map[string]int    // of byKey
 	hosted map[Key]*Executor // changed under both locks
 }
 
@@ -99,18 +100,32 @@ func Open(config Config) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{config: config, store: store, byKey: map[Key]*Executor{}, hosted: map[Key]*Executor{}}
+	t := &Table{config: config, store: store, byKey: map[Key]*Executor{}, perApp: map[string]int{}, hosted: map[Key]*Executor{}}
 	t.changes = database.NewQueue(t.commit)
 	for _, r := range records {
 		e := r.executor(config.Disks)
 		e.Serial = t.serial.Add(1)
-		t.byKey[e.Key] = e
+		t.put(e.Key, e)
 		t.size += e.footprint()
 	}
 	if config.Exclusive {
 		t.claims = newClaims(t.All())
 	}
 	return t, nil
+}
+
+// put takes nil to forget the key.
+func (t *Table) put(key Key, e *Executor) {
+	if t.byKey[key] != nil {
+		delete(t.byKey, key)
+		if t.perApp[key.App]--; t.perApp[key.App] == 0 {
+			delete(t.perApp, key.App)
+		}
+	}
+	if e != nil {
+		t.byKey[key] = e
+		t.perApp[key.App]++
+	}
 }
 
 // Run stores changes and forgets executors whose directories have vanished. When
@@ -201,6 +216,20 @@ func (t *Table) Count() int {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return len(t.byKey)
+}
+
+// PerApp is that number for each application that has any.
+func (t *Table) PerApp() map[string]int {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return maps.Clone(t.perApp)
+}
+
+// Has reports whether an application has any.
+func (t *Table) Has(app string) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.perApp[app] > 0
 }
 
 // Used is the part of [Config.Memory] in use.

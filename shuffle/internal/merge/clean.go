@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/blockd/blockd/internal/clock"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 	"github.com/blockd/blockd/shuffle/internal/layout"
 )
@@ -18,12 +19,21 @@ type cleaner struct {
 	running  bool
 	wanted   bool           // something has changed since the last round began
 	next     *report        // of the next round, if anyone waits for it
+	awaited  chan struct{}  // gets a token when next is set, to cut a rest short
+	kept     int            // files that this round has listed and left; its goroutine's
 	deleting *layout.Merged // no partition may take that name meanwhile
-	refund   int64          // what the store has lent for files that are to go
+	refund   int64          // what the ledger has lent for files that are to go
 }
 
-// failurePause spaces the rounds while they fail.
-const failurePause = 5 * time.Second
+const (
+	// failurePause spaces the rounds while they fail.
+	failurePause = 5 * time.Second
+	// Each round lists all of the application's files, at about a microsecond each. It is followed
+	// by a rest for those that stay, so a job that removes its shuffles one by one spends only
+	// a small share of its time on that, however many it has.
+	restPerFile               = 20 * time.Microsecond
+	shortestRest, longestRest = 10 * time.Millisecond, 30 * time.Second
+)
 
 func (m *Merger) clean(a *app) {
 	a.wanted = true
@@ -43,6 +53,7 @@ type report struct {
 func (m *Merger) nextRound(a *app) *report {
 	if a.next == nil {
 		a.next = &report{ready: make(chan struct{})}
+		a.awaited <- struct{}{}
 	}
 	m.clean(a)
 	return a.next
@@ -63,26 +74,26 @@ func (m *Merger) runCleaner(a *app) {
 	for a.wanted && m.life.Err() == nil {
 		r := m.planRound(a)
 		m.mu.Unlock()
-		began := time.Now()
 		err := m.cleanOnce(a, r)
 		if r.report != nil {
 			r.report.err = err
 			close(r.report.ready)
 		}
-		// Each round lists all files, so a run of removals should share one.
-		pause := min(time.Since(began), time.Second)
+		pause, awaited := min(max(time.Duration(a.kept)*m.system.restPerFile, shortestRest), longestRest), a.awaited
 		if err != nil && m.life.Err() == nil {
 			m.config.Logger.Warn("cannot delete merged files", "app", a.name, "error", err)
-			pause = m.system.failurePause
+			pause, awaited = m.system.failurePause, nil
 		}
 		select {
 		case <-time.After(pause):
+		case <-awaited:
 		case <-m.life.Done():
 		}
 		m.mu.Lock()
 		a.wanted = a.wanted || err != nil
 	}
 	if a.running = false; a.current == nil && len(a.former) == 0 {
+		m.reportStored(a)
 		delete(m.apps, a.name)
 	}
 }
@@ -99,7 +110,11 @@ type round struct {
 
 func (m *Merger) planRound(a *app) round {
 	r := round{current: a.current, former: slices.Clone(a.former), refund: a.refund, report: a.next}
-	a.wanted, a.refund, a.next = false, 0, nil
+	a.wanted, a.refund, a.next, a.kept = false, 0, nil, 0
+	select {
+	case <-a.awaited:
+	default:
+	}
 	for _, former := range a.former {
 		r.changes = append(r.changes, change{former, wholeAttempt})
 		if former.writing == 0 {
@@ -137,18 +152,26 @@ func (m *Merger) cleanOnce(a *app, r round) error {
 	err := m.changes.Submit(m.life, r.changes...)
 	for _, former := range r.former {
 		failure := m.sweep(former)
-		if failure == nil && slices.Contains(r.quiet, former) {
-			failure = m.forget(former)
+		if slices.Contains(r.quiet, former) && (failure == nil || m.givesUp(former, failure)) {
+			failure = cmp.Or(m.forget(former), failure)
 		}
 		err = cmp.Or(err, failure)
 	}
 	if r.current != nil {
 		err = cmp.Or(err, m.sweep(r.current))
 	}
-	if r.refund > 0 {
-		m.config.Store.AdjustLoan(a.name, -r.refund)
-	}
+	m.config.Ledger.AdjustLoan(a.name, -r.refund)
 	return err
+}
+
+// givesUp keeps directories that blockd may not clean from costing a record, a goroutine and
+// a warning for ever. In --data-dir nobody else would clean them.
+func (m *Merger) givesUp(a *attempt, failure error) bool {
+	if a.hosted || m.life.Err() != nil || time.Duration(clock.Read()-a.endedAt) < m.config.AbandonAfter {
+		return false
+	}
+	m.config.Logger.Error("gave up deleting merged files", "app", a.app.name, "dirs", a.names, "error", failure)
+	return true
 }
 
 // sweep deletes the application's files that are not in use, in an attempt's directories.
@@ -167,11 +190,13 @@ func (m *Merger) sweep(a *attempt) (err error) {
 func (m *Merger) sweepFile(a *app, dir disk.Dir, relative string) error {
 	id, ours := layout.ParseMerged(a.name, path.Base(relative))
 	if !ours {
+		a.kept++
 		return nil
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if a.current.holds(dir, id) {
+		a.kept++
 		return nil
 	}
 	a.deleting = &id
@@ -179,14 +204,17 @@ func (m *Merger) sweepFile(a *app, dir disk.Dir, relative string) error {
 	_, err := m.system.remove(dir, m.caller(a), relative)
 	m.mu.Lock()
 	a.deleting = nil
-	return cmp.Or(err, m.life.Err())
+	return err
 }
 
 // forget is the end of an attempt that has been swept.
 func (m *Merger) forget(a *attempt) error {
 	m.mu.Lock()
 	a.forgotten = true
-	unused := slices.DeleteFunc(slices.Clone(a.dirs), a.app.current.uses)
+	unused := slices.Clone(a.dirs)
+	for _, owner := range m.apps { // which may share them, without authentication
+		unused = slices.DeleteFunc(unused, owner.current.uses)
+	}
 	m.mu.Unlock()
 	for _, dir := range unused {
 		dir.RemoveIfEmpty(m.caller(a.app))

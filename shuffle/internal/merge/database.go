@@ -62,7 +62,7 @@ func (m *Merger) restore(stored *storedAttempt) {
 	}
 	owner := m.apps[stored.app]
 	if owner == nil {
-		owner = &app{name: stored.app}
+		owner = newApp(stored.app)
 	} else if owner.current != nil {
 		m.end(owner.current)
 	}
@@ -84,9 +84,8 @@ func (m *Merger) restoreShuffle(s *shuffle) {
 		s.list()
 	case finalized:
 		s.cost = m.takeStored(a.app, int64(s.offered.GetSizeInBytes()))
-		if a.bytes += s.bytes; a.hosted {
-			m.config.Store.AdjustLoan(a.app.name, s.bytes)
-		}
+		a.bytes += s.bytes
+		m.config.Ledger.AdjustLoan(a.app.name, s.bytes)
 		if s.boot != "" && s.boot != m.system.boot {
 			m.config.Logger.Info("deleted a merge that was not synced before a reboot", "app", a.app.name, "shuffle", s.id)
 			m.remove(s)

@@ -21,6 +21,7 @@ import (
 	"github.com/blockd/blockd/protocol/nodepb"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 	"github.com/blockd/blockd/shuffle/internal/executors"
+	"github.com/blockd/blockd/shuffle/internal/store"
 )
 
 func TestMain(m *testing.M) {
@@ -29,9 +30,10 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	testApp  = "app"
-	minChunk = 100
-	patience = 30 * time.Second
+	testApp   = "app"
+	minChunk  = 100
+	testQuota = 1 << 40
+	patience  = 30 * time.Second
 )
 
 // tester is what testing.T and rapid.T share.
@@ -88,6 +90,7 @@ func newFixture(t tester) *fixture {
 	f.config = Config{
 		DataDir: base + "/data", BlockMemory: 1 << 20, StateMemory: 1 << 20, MinChunkSize: minChunk,
 		AbandonAfter: time.Hour, Draining: func() bool { return false }, Logger: log,
+		Stored: func(string, int64, int64) {},
 	}
 	f.config.Disks, err = disk.Open(disk.Config{
 		Roots: f.roots, Forbidden: f.config.DataDir, Threads: 8, SpareDescriptors: func() int { return 0 }, Logger: log,
@@ -116,7 +119,7 @@ func (f *fixture) start() *fixture {
 		f.halt()
 	}
 	f.memory = budget.New(64 << 20)
-	f.config.Memory = f.memory.Open(nil)
+	f.config.Memory, f.config.Ledger = f.memory.Open(nil), store.NewLedger(testQuota)
 	m, err := open(f.config, f.system)
 	must(f.t, err)
 	f.Merger, f.halt = m, run(func(ctx context.Context) { _ = m.Run(ctx) })
@@ -203,6 +206,9 @@ func (f *fixture) wantNothingLeft() {
 	status := f.Status()
 	if files := f.files(); len(files) > 0 || f.memory.Used() != 0 || status.OpenPartitions != 0 {
 		f.t.Fatalf("files %v, %d bytes of memory and %d partitions are left", files, f.memory.Used(), status.OpenPartitions)
+	}
+	if ledger := f.config.Ledger; ledger.Lend(testApp, testQuota) != nil || ledger.Lend(testApp, 1) == nil {
+		f.t.Fatalf("the quota is not as it was at first")
 	}
 	if f.start(); f.memory.Used() != 0 {
 		f.t.Fatalf("records are left")

@@ -33,6 +33,8 @@ type Config struct {
 	Executors *executors.Table
 	// Store has room for applications without directories. It is nil if uploads are off.
 	Store *store.Store
+	// Ledger holds all merged bytes to their applications' quota.
+	Ledger *store.Ledger
 	// Memory is charged for all that the merger holds, which is at most BlockMemory for
 	// blocks that wait, and StateMemory for what it knows of partitions and shuffles.
 	Memory                   *budget.Account
@@ -43,7 +45,10 @@ type Config struct {
 	AbandonAfter time.Duration
 	// Draining tells whether the node takes no new data. It must not block.
 	Draining func() bool
-	Logger   *slog.Logger
+	// Stored hears of the blocks that were written, each second and before [Merger.Status]
+	// returns. It must not block.
+	Stored func(app string, blocks, bytes int64)
+	Logger *slog.Logger
 }
 
 // Merger is safe for concurrent use.
@@ -77,13 +82,13 @@ type system struct {
 	sync   func(disk.Dir) error
 	update func(*database.DB, func(*bbolt.Tx) error) error
 
-	sealPatience, failurePause time.Duration
+	sealPatience, failurePause, restPerFile time.Duration
 }
 
 func realSystem() system {
 	return system{
 		boot: bootID(), create: disk.Dir.Create, append: disk.Dir.Append, remove: disk.Dir.Remove, sync: disk.Dir.Sync,
-		update: (*database.DB).Update, sealPatience: sealPatience, failurePause: failurePause,
+		update: (*database.DB).Update, sealPatience: sealPatience, failurePause: failurePause, restPerFile: restPerFile,
 	}
 }
 

@@ -137,16 +137,20 @@ func (w *writer) extendChunk(p *partition, b *block, done *outcome) (rest *block
 }
 
 func (w *writer) appendData(p *partition, size int64) (err error) {
-	if a := p.shuffle.attempt; a.hosted {
-		if err := w.config.Store.Lend(a.app.name, size); err != nil {
+	a := p.shuffle.attempt
+	if a.hosted {
+		if err := w.config.Store.CheckRoom(size); err != nil {
 			return err
 		}
-		defer func() {
-			if err != nil {
-				w.config.Store.AdjustLoan(a.app.name, -size)
-			}
-		}()
 	}
+	if err := w.config.Ledger.Lend(a.app.name, size); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			w.config.Ledger.AdjustLoan(a.app.name, -size)
+		}
+	}()
 	if err := w.create(p); err != nil {
 		return err
 	}

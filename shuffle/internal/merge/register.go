@@ -46,6 +46,10 @@ func (m *Merger) Register(ctx context.Context, name string, r Registration) erro
 			if err != nil {
 				return nil, err
 			}
+			// Directories are made and deleted in it, so a link must not lead to just any.
+			if !mergeDirName.MatchString(filepath.Base(dir.Path)) {
+				return nil, fmt.Errorf("%.300q is a link to something that is not a merge directory", beside)
+			}
 			a.names, a.dirs = append(a.names, beside), append(a.dirs, dir)
 		}
 		a.release, err = m.config.Executors.Claim(name, a.dirs)
@@ -107,7 +111,7 @@ func (m *Merger) install(name string, id int32, next *attempt) (_ *attempt, stor
 	case next == nil:
 		return nil, false, nil
 	case owner == nil:
-		owner = &app{name: name}
+		owner = newApp(name)
 	}
 	if next.cost = next.footprint(); !m.takeState(owner, next.cost) {
 		return nil, false, errNoMemory

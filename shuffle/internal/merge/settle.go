@@ -23,6 +23,8 @@ func (m *Merger) settle(p *partition, blocks *block, done outcome) {
 	m.totals.add(done, count)
 	s.bytes += done.bytes
 	a.bytes += done.bytes
+	a.app.unreported.blocks += done.merged
+	a.app.unreported.bytes += done.bytes
 	if s.isOpen() {
 		// The bitmaps have grown by less than their blocks took, so they need not ask.
 		growth := min(done.growth, freed)

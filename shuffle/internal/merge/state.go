@@ -20,7 +20,12 @@ type app struct {
 
 	blockMemory, stateMemory int64
 	impatientUntil           clock.Instant
+	unreported               struct{ blocks, bytes int64 } // to Config.Stored
 	cleaner
+}
+
+func newApp(name string) *app {
+	return &app{name: name, cleaner: cleaner{awaited: make(chan struct{}, 1)}}
 }
 
 // attempt is one run of an application, with its directories.
@@ -42,6 +47,7 @@ type attempt struct {
 	writing   int // partitions that a writer has
 	idle      time.Duration
 	fullUntil clock.Instant
+	endedAt   clock.Instant
 
 	stored, ended, forgotten bool
 	// unswept says that files from before the start may be there, which a reboot may have damaged.
@@ -154,16 +160,14 @@ func (s *shuffle) list() {
 func (m *Merger) discount(s *shuffle, bytes int64) {
 	s.bytes -= bytes
 	s.attempt.bytes -= bytes
-	if s.attempt.hosted {
-		s.attempt.app.refund += bytes
-	}
+	s.attempt.app.refund += bytes
 }
 
 func (m *Merger) end(a *attempt) {
 	for _, s := range a.shuffles {
 		m.remove(s)
 	}
-	a.ended, a.removed = true, nil
+	a.ended, a.endedAt, a.removed = true, clock.Read(), nil
 	clear(a.unsaved)
 	a.app.current, a.app.former = nil, append(a.app.former, a)
 	m.clean(a.app)

@@ -21,10 +21,21 @@ func (t *totals) add(done outcome, blocks int64) {
 	t.bytes += done.bytes
 }
 
+// reportStored spares the writers a call for each write.
+func (m *Merger) reportStored(a *app) {
+	if u := &a.unreported; u.blocks > 0 {
+		m.config.Stored(a.name, u.blocks, u.bytes)
+		u.blocks, u.bytes = 0, 0
+	}
+}
+
 // Status returns the merger's figures. It never waits for a disk.
 func (m *Merger) Status() *nodepb.Merging {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	for _, owner := range m.apps {
+		m.reportStored(owner)
+	}
 	t := &m.totals
 	return &nodepb.Merging{
 		OpenPartitions: t.openPartitions, MergedBytes: t.bytes, FinalizedShuffles: t.finalized,
@@ -38,7 +49,7 @@ func (m *Merger) Status() *nodepb.Merging {
 
 // Held is what one application has merged.
 type Held struct {
-	// Shuffles are those that are being merged or are finalized.
+	// Shuffles are those that have a partition, open or offered.
 	Shuffles, Bytes int64
 }
 
@@ -52,7 +63,7 @@ func (m *Merger) Held() map[string]Held {
 		if a := owner.current; a != nil {
 			held.Bytes = a.bytes
 			for _, s := range a.shuffles {
-				if s.phase != removed {
+				if len(s.partitions) > 0 || s.bytes > 0 {
 					held.Shuffles++
 				}
 			}

@@ -7,32 +7,18 @@ const tidyPeriod = time.Second
 
 // tidy lets go of all that has waited long enough.
 func (m *Merger) tidy() {
-	var dependent []*attempt // on registrations
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	for _, q := range m.queues {
 		m.hurry(q)
 	}
 	for _, owner := range m.apps {
-		if a := owner.current; a != nil {
-			if m.abandon(a); !a.hosted {
-				dependent = append(dependent, a)
-			}
-		}
-	}
-	m.mu.Unlock()
-	if len(dependent) == 0 {
-		return
-	}
-
-	// An executor registers before its attempt does, so it cannot be missed here.
-	registered := map[string]bool{}
-	for _, e := range m.config.Executors.All() {
-		registered[e.App] = true
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, a := range dependent {
-		if !a.ended && !registered[a.app.name] {
+		m.reportStored(owner)
+		switch a := owner.current; {
+		case a == nil:
+		case a.hosted || m.config.Executors.Has(owner.name): // an executor registers before its attempt does
+			m.abandon(a)
+		default:
 			m.end(a)
 		}
 	}

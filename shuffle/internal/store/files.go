@@ -14,6 +14,8 @@ import (
 )
 
 const (
+	storeDir = "uploads"
+
 	blocksDir = "blocks"
 	mapsDir   = "maps"
 	limboDir  = "limbo"

@@ -2,30 +2,43 @@ package store
 
 import "github.com/blockd/blockd/shuffle/internal/disk"
 
-// Others may keep an application's files on the store's disk, within its quota and reserve.
+// The merger's files count against the same quota as uploads, and may lie on the store's disk.
 
 // LendDir returns a directory that the store never looks into. Its name must not be
 // hexadecimal, as those of executors are.
 func (s *Store) LendDir(name string) disk.Dir { return s.mapDir(name) }
 
-// Lend counts size more bytes as an application's, or says why there is no room.
-func (s *Store) Lend(app string, size int64) error {
-	l := &s.space
+// CheckRoom says why the reserve leaves such a directory no room for size more bytes.
+func (s *Store) CheckRoom(size int64) error {
+	s.space.mu.Lock()
+	unwritten := s.space.unwritten
+	s.space.mu.Unlock()
+	return s.checkReserve(unwritten+size, size)
+}
+
+// Ledger returns the one that uploads are counted in.
+func (s *Store) Ledger() *Ledger { return s.space }
+
+// Lend counts size more bytes as an application's, or says why its quota has no room.
+func (l *Ledger) Lend(app string, size int64) error {
+	if l.quota == 0 {
+		return nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := s.checkQuota(target{app: app}, l.claimed[app], size); err != nil {
-		return err
+	err := l.checkQuota(target{app: app}, l.claimed[app], size)
+	if err == nil {
+		l.adjust(app, size)
 	}
-	if err := s.checkReserve(l.unwritten+size, size); err != nil {
-		return err
-	}
-	l.adjust(app, size)
-	return nil
+	return err
 }
 
 // AdjustLoan changes that count without asking whether there is room.
-func (s *Store) AdjustLoan(app string, by int64) {
-	s.space.mu.Lock()
-	defer s.space.mu.Unlock()
-	s.space.adjust(app, by)
+func (l *Ledger) AdjustLoan(app string, by int64) {
+	if l.quota == 0 {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.adjust(app, by)
 }

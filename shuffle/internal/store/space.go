@@ -10,11 +10,21 @@ import (
 	"github.com/blockd/blockd/shuffle/internal/parts"
 )
 
-// ledger is the space that unfinished uploads have been promised.
-type ledger struct {
+// Ledger is the space that applications have been promised outside the catalog: that of
+// unfinished uploads, and of loans to the merger.
+type Ledger struct {
+	quota int64
+	// committed is what the catalog counts for an application, but for the target.
+	committed func(target) (int64, error)
+
 	mu        sync.Mutex
 	claimed   map[string]int64 // by application, for the quota
 	unwritten int64            // what the file system does not count yet, for the reserve
+}
+
+// NewLedger is for a node without a store. A quota of zero is none.
+func NewLedger(quota int64) *Ledger {
+	return &Ledger{quota: quota, committed: func(target) (int64, error) { return 0, nil }, claimed: map[string]int64{}}
 }
 
 // claim is one upload's part of the ledger, under its lock.
@@ -23,7 +33,7 @@ type claim struct {
 	size, written int64
 }
 
-func (l *ledger) set(c *claim, to claim) {
+func (l *Ledger) set(c *claim, to claim) {
 	to.size = max(to.size, to.written)
 	l.unwritten += (to.size - to.written) - (c.size - c.written)
 	l.adjust(c.app, -c.size)
@@ -31,14 +41,14 @@ func (l *ledger) set(c *claim, to claim) {
 	*c = to
 }
 
-func (l *ledger) adjust(app string, by int64) {
+func (l *Ledger) adjust(app string, by int64) {
 	if l.claimed[app] += by; l.claimed[app] == 0 {
 		delete(l.claimed, app)
 	}
 }
 
 // change edits a claim without asking whether there is room.
-func (l *ledger) change(c *claim, edit func(*claim)) {
+func (l *Ledger) change(c *claim, edit func(*claim)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	to := *c
@@ -46,7 +56,7 @@ func (l *ledger) change(c *claim, edit func(*claim)) {
 	l.set(c, to)
 }
 
-func (l *ledger) read(c *claim) claim {
+func (l *Ledger) read(c *claim) claim {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return *c
@@ -64,7 +74,7 @@ func (u *Upload) Claim(size int64) error {
 // claim holds the ledger's lock while it looks, so that no bytes move unseen from
 // the ledger to the disk or the catalog.
 func (s *Store) claim(u *Upload, size int64) error {
-	l := &s.space
+	l := s.space
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	granted := u.claim.size
@@ -75,7 +85,7 @@ func (s *Store) claim(u *Upload, size int64) error {
 		return nil
 	}
 	size = max(size, u.claim.size)
-	if err := s.checkQuota(u.target, l.claimed[u.target.app]-granted, size); err != nil {
+	if err := l.checkQuota(u.target, l.claimed[u.target.app]-granted, size); err != nil {
 		return err
 	}
 	if err := s.checkReserve(l.unwritten+size-u.claim.size, size); err != nil {
@@ -86,21 +96,27 @@ func (s *Store) claim(u *Upload, size int64) error {
 }
 
 // checkQuota does not count what the upload will replace.
-func (s *Store) checkQuota(t target, claimedByOthers, size int64) error {
-	if s.config.AppQuota == 0 {
+func (l *Ledger) checkQuota(t target, claimedByOthers, size int64) error {
+	if l.quota == 0 {
 		return nil
 	}
-	return s.view(func(c catalog) error {
-		used := c.usage(t.app) + claimedByOthers
-		if old, err := c.find(t); err == nil {
+	used, err := l.committed(t)
+	if used += claimedByOthers; err == nil && used+size > l.quota {
+		return call.Errorf(call.NoSpace, "%s would pass the quota of application %.100q, which uses %s of %s: "+
+			"remove some blocks, or raise --app-quota", human(size), t.app, human(used), human(l.quota))
+	}
+	return err
+}
+
+func (s *Store) committed(except target) (used int64, _ error) {
+	err := s.view(func(c catalog) error {
+		used = c.usage(except.app)
+		if old, err := c.find(except); err == nil {
 			used -= old.cost
-		}
-		if used+size > s.config.AppQuota {
-			return call.Errorf(call.NoSpace, "%s would pass the quota of application %.100q, which uses %s of %s: "+
-				"remove some blocks, or raise --app-quota", human(size), t.app, human(used), human(s.config.AppQuota))
 		}
 		return nil
 	})
+	return used, err
 }
 
 // Room is how much more the reserve lets uploads take.

@@ -45,7 +45,7 @@ type Config struct {
 	// It must not block. Optional.
 	AppsChanged func()
 	// Stored hears of each upload that is committed, once. It must not block. Optional.
-	Stored func(app string, size int64)
+	Stored func(app string, blocks, bytes int64)
 	// Draining says whether new uploads are to be refused. Optional.
 	Draining func() bool
 	Logger   *slog.Logger
@@ -68,7 +68,7 @@ type Store struct {
 	mapDir           func(name string) disk.Dir
 
 	uploads uploadTable
-	space   ledger
+	space   *Ledger
 	usage   usageTable
 	readers readerTable
 
@@ -86,18 +86,18 @@ type Store struct {
 func Open(config Config) (*Store, error) {
 	s := &Store{
 		config:  config,
-		dir:     filepath.Join(config.DataDir, "uploads"),
+		dir:     filepath.Join(config.DataDir, storeDir),
 		reading: disk.NewThreads(config.Threads),
 		writing: disk.NewThreads(writersPerThread * config.Threads),
 		uploads: uploadTable{byVersion: map[version]*Upload{}, perApp: map[string]int{}},
-		space:   ledger{claimed: map[string]int64{}},
+		space:   NewLedger(config.AppQuota),
 		usage:   usageTable{byApp: map[string]Held{}},
 		readers: readerTable{byVersion: map[version]*pin{}},
 		hosted:  map[executors.Key]time.Time{},
 		step:    func(string) {},
 		sync:    (*os.File).Sync,
 	}
-	s.changes = database.NewQueue(s.commit)
+	s.changes, s.space.committed = database.NewQueue(s.commit), s.committed
 	var err error
 	if s.catalog, err = schema.Open(s.dir); err != nil {
 		return nil, err

@@ -270,7 +270,7 @@ func (u *Upload) Commit(caller disk.Caller, commit *storepb.Commit, scratch []by
 			s.discard(caller, u.version)
 		}
 		if err == nil && s.config.Stored != nil {
-			s.config.Stored(u.target.app, e.size)
+			s.config.Stored(u.target.app, 1, e.size)
 		}
 		u.committed = true
 		u.release()

@@ -98,11 +98,11 @@ func (t *Tally) Downloaded(app string, bytes int64, last bool) {
 	t.move(app, moved, clock.Now())
 }
 
-// Stored counts a committed upload.
-func (t *Tally) Stored(app string, bytes int64) {
+// Stored counts committed uploads, or merged blocks.
+func (t *Tally) Stored(app string, blocks, bytes int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.move(app, traffic{blocksStored: 1, bytesStored: bytes}, clock.Now())
+	t.move(app, traffic{blocksStored: blocks, bytesStored: bytes}, clock.Now())
 }
 
 func (t *Tally) move(app string, moved traffic, now time.Time) {
