@@ -114,9 +114,10 @@ func TestWhatAWorkersScriptMakesOfIt(t *testing.T) {
 		return fmt.Sprint(report.Findings)
 	}
 	for text, want := range map[string]string{
-		"SPARK_WORKER_OPTS=-Dspark.local.dir=/mnt/a,/mnt/b": `directories fault "/mnt/b" (SPARK_WORKER_OPTS in`,
-		"SPARK_LOCAL_IP=127.0.0.1\r\n":                      "has Windows line ends",
-		"\nSPARK_LOCAL_IP='127.0.0.1\n":                     "spark-env.sh:2:",
+		"SPARK_WORKER_OPTS=-Dspark.local.dir=/mnt/a,/mnt/b":     `directories fault "/mnt/b" (SPARK_WORKER_OPTS in`,
+		"SPARK_WORKER_OPTS=-Dspark.shuffle.service.enabled=yes": "neither true nor false",
+		"SPARK_LOCAL_IP=127.0.0.1\r\n":                          "has Windows line ends",
+		"\nSPARK_LOCAL_IP='127.0.0.1\n":                         "spark-env.sh:2:",
 	} {
 		if got := examine(func(script string) error { return os.WriteFile(script, []byte(text), 0o600) }); !strings.Contains(got, want) {
 			t.Errorf("for %q, %q is not in %s", text, want, got)

@@ -21,11 +21,7 @@ func (e *exam) checkWorker() {
 		e.note(Worker, Warning, "%s has Windows line ends, so the shell ends each value with a carriage return", e.environment.script).
 			mend("save it with LF line ends")
 	}
-	inFile := ""
-	if e.spark.ServiceEnabled {
-		inFile = "true"
-	}
-	enabled := e.workerSetting(enabledKey, inFile)
+	enabled := e.workerSetting(enabledKey, e.spark.ServiceEnabled)
 	workersPort := cmp.Or(e.workerSetting(portKey, e.spark.Port).value, "7337")
 	starts, port := strings.EqualFold(enabled.value, "true"), e.port()
 	switch {
@@ -39,6 +35,9 @@ func (e *exam) checkWorker() {
 		return
 	case enabled.opaque:
 		e.unreadable(Worker, enabled)
+	case enabled.value != "" && !strings.EqualFold(enabled.value, "false"):
+		e.note(Worker, Fault, "%s has %s=%q, which is neither true nor false", enabled.origin, enabledKey, enabled.value).
+			mend("write the value alone: quotes and comments become part of it")
 	case e.Security.SparkConf == "" && enabled.value == "":
 		e.note(Worker, Unchecked, "whether a Worker would start its own service is in Spark's settings").
 			mend("give --spark-conf, with the spark-defaults.conf that the Worker reads")
@@ -60,7 +59,7 @@ func (e *exam) workerSetting(key, inFile string) variable {
 		if found := option.FindAllStringSubmatch(options.value, -1); found != nil {
 			setting = options
 			setting.value = found[len(found)-1][1]
-		} else if options.opaque && setting.value == "" {
+		} else if options.opaque && (setting.value == "" || strings.EqualFold(setting.value, "false")) {
 			setting = variable{origin: options.origin, opaque: true}
 		}
 	}

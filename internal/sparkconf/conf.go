@@ -18,8 +18,9 @@ import (
 type Conf struct {
 	Port      string   // spark.shuffle.service.port, as a plain decimal number
 	LocalDirs []string // spark.local.dir
-	// ServiceEnabled is spark.shuffle.service.enabled. It changes nothing in blockd, and so is not in Taken.
-	ServiceEnabled bool
+	// ServiceEnabled is spark.shuffle.service.enabled, as written. It changes nothing in
+	// blockd, and so is neither checked nor in Taken.
+	ServiceEnabled string
 
 	IdleTimeout    time.Duration // spark.shuffle.io.connectionTimeout, else spark.network.timeout
 	ConnectTimeout time.Duration // spark.shuffle.io.connectionCreationTimeout, else IdleTimeout
@@ -70,7 +71,7 @@ func parse(content []byte) (Conf, error) {
 		TLS:                f.tls(),
 		MinMergedChunkSize: take(f, size, "spark.shuffle.push.server.minChunkSizeInMergedShuffleFile"),
 	}
-	c.ServiceEnabled, _ = boolean(strings.TrimSpace(f.values["spark.shuffle.service.enabled"]))
+	c.ServiceEnabled = strings.TrimSpace(f.values["spark.shuffle.service.enabled"])
 	c.ConnectTimeout = cmp.Or(take(f, timeout, "spark.shuffle.io.connectionCreationTimeout"), c.IdleTimeout)
 	if c.Authenticate {
 		if c.Secret = take(f, secret, "spark.authenticate.secret"); c.Secret == "" {
