@@ -1,8 +1,11 @@
 package store
 
 import (
+	"os"
 	"strconv"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -151,4 +154,14 @@ func TestUploadsAreBounded(t *testing.T) {
 	wiretest.ErrorIs(t, err, call.Busy)
 	f.caller.App = "other"
 	must(t, f.put(block("b"), "welcome"))
+}
+
+func TestAFailedWriteIsTheDisksProblem(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	var watching sync.WaitGroup
+	watching.Go(func() { f.config.Disks.Run(t.Context()) })
+	t.Cleanup(watching.Wait)
+	f.sync = func(*os.File) error { return syscall.EIO }
+	wiretest.ErrorIs(t, f.put(block("b"), "content"), call.Failed)
+	wiretest.Eventually(t, "the disk has a problem", func() bool { return f.config.Disks.Problems()[f.config.DataDir] != "" })
 }
