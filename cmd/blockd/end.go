@@ -44,8 +44,8 @@ func (c *endCommand) Validate() error { return checkTimeout(c.Timeout) }
 func (c *endCommand) Run(ctx context.Context) error {
 	return c.withOperator(ctx, func(ctx context.Context, node shuffle.Operator) error {
 		held, err := c.within(ctx, node.Holdings)
-		if errors.Is(err, call.NotFound) {
-			return fmt.Errorf(`%s has nothing of application %q: see "blockd status" for those that it knows`, c.Server, c.App)
+		if refusal, ok := errors.AsType[*call.Error](err); ok && refusal.Code == call.NotFound {
+			return fmt.Errorf("%s: %s\n\"blockd status\" lists the applications that it knows", c.Server, refusal.Message)
 		} else if err != nil {
 			return err
 		}
