@@ -12,14 +12,14 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/blockd/blockd/internal/testkit/relay"
 	"github.com/blockd/blockd/protocol"
 )
 
 // tap is a relay in front of a shuffle service that notes what passes.
 // It shows what the service did without taking the service's word for it.
 type tap struct {
-	port    string
-	service string
+	port string
 
 	mu        sync.Mutex
 	traffic   traffic
@@ -36,34 +36,10 @@ type cut struct {
 
 func startTap(t *testing.T, service string) *tap {
 	t.Helper()
-	// Not t.Context, which ends before the clean-ups of what still talks through the tap.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	var relays sync.WaitGroup
-	t.Cleanup(func() {
-		cancel()
-		relays.Wait()
-	})
+	p := &tap{traffic: newTraffic(), localDirs: map[string][]string{}}
+	var err error
+	_, p.port, err = net.SplitHostPort(relay.Serve(t, service, func() relay.Join { return p.join }))
 	check(t, err)
-	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	check(t, err)
-
-	p := &tap{
-		port:      port,
-		service:   service,
-		traffic:   newTraffic(),
-		localDirs: map[string][]string{},
-	}
-	relays.Go(func() {
-		for {
-			peer, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			relays.Go(func() { p.relay(ctx, peer) })
-		}
-	})
 	return p
 }
 
@@ -90,13 +66,8 @@ func (p *tap) cutAfter(size int64) *cut {
 	return p.cut
 }
 
-// relay joins peer to the service until either side ends.
-func (p *tap) relay(ctx context.Context, peer net.Conn) {
-	defer peer.Close()
-	service, err := new(net.Dialer).DialContext(ctx, "tcp", p.service)
-	if err != nil {
-		return
-	}
+// join passes messages both ways until either side ends.
+func (p *tap) join(ctx context.Context, peer, service net.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var pumps sync.WaitGroup

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-
-	"github.com/blockd/blockd/internal/testkit/wiretest"
 )
 
 // Whole lets a connection carry all that the server sends.
@@ -30,22 +28,10 @@ type Relay struct {
 // come one at a time, so plan may also change what the server holds.
 func Start(tb testing.TB, target string, plan func(n int) int64) *Relay {
 	tb.Helper()
-	listener := wiretest.Listen(tb)
-	r := &Relay{Addr: listener.Addr().String()}
-	var running sync.WaitGroup
-	running.Go(func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			allowance := plan(int(r.connections.Add(1) - 1))
-			running.Go(func() { r.forward(tb.Context(), client, target, allowance) })
-		}
-	})
-	tb.Cleanup(func() {
-		_ = listener.Close()
-		running.Wait()
+	r := new(Relay)
+	r.Addr = Serve(tb, target, func() Join {
+		allowance := plan(int(r.connections.Add(1) - 1))
+		return func(_ context.Context, client, server net.Conn) { r.forward(client, server, allowance) }
 	})
 	return r
 }
@@ -66,13 +52,7 @@ func (r *Relay) Connections() int { return int(r.connections.Load()) }
 // Delivered is how many of the server's bytes were passed on.
 func (r *Relay) Delivered() int64 { return r.delivered.Load() }
 
-func (r *Relay) forward(ctx context.Context, client net.Conn, target string, allowance int64) {
-	defer client.Close()
-	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", target)
-	if err != nil {
-		return
-	}
+func (r *Relay) forward(client, server net.Conn, allowance int64) {
 	var replies sync.WaitGroup
 	defer replies.Wait()
 	defer server.Close()
