@@ -20,7 +20,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/blockd/blockd/internal/buffer"
 	"github.com/blockd/blockd/internal/clock"
 )
 
@@ -42,9 +41,9 @@ type Conn struct {
 	// The reader's.
 	in      decoder
 	payload Payload
-	held    *buffer.Buffer // replies; see RespondFromReader
 
-	// Each with a lock of its own; out's is taken first.
+	// Each with a lock of its own, taken in this order.
+	held    heldReplies
 	out     outbox
 	pending tables
 }
@@ -74,6 +73,7 @@ func (c *Conn) Run(handler Handler) error {
 	stopWatching()
 
 	c.in.release()
+	_ = c.sendHeld() // which now fails, and so drops them and stops their timer
 	c.out.close()
 	c.pending.close(c.Err())
 	_ = c.socket.Close() // the cause is already known
@@ -101,7 +101,7 @@ func (c *Conn) Abort(cause error) {
 func (c *Conn) Shutdown(ctx context.Context, linger time.Duration) {
 	defer c.Abort(ErrShutdown)
 	defer context.AfterFunc(ctx, func() { c.Abort(ErrShutdown) })()
-	if c.out.takeTurn() != nil {
+	if c.sendHeld() != nil || c.out.takeTurn() != nil {
 		return
 	}
 	defer c.out.endTurn()

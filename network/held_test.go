@@ -3,6 +3,7 @@ package network_test
 import (
 	"net"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -61,4 +62,39 @@ func testHeldReplies(t *testing.T, near, far net.Conn) {
 	n, err := near.Read(got)
 	wiretest.Must(t, err)
 	wiretest.SameBytes(t, got[:n], replies)
+}
+
+// The reader is inside the second upload's handler, with the first one's reply in hand.
+func TestHeldReplyDoesNotWaitForASlowHandler(t *testing.T) {
+	for name, meanwhile := range map[string]func(*network.Conn){
+		"left alone": func(*network.Conn) {},
+		"shut down":  func(conn *network.Conn) { conn.Shutdown(t.Context(), 0) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			nc, peer := wiretest.Pair(t)
+			conn := network.NewConn(nc, network.Config{})
+			var running sync.WaitGroup
+			defer running.Wait()
+			defer conn.Abort(network.ErrShutdown)
+			running.Go(func() { _ = conn.Run(dawdler{acknowledger{conn.Refuser(), conn}, meanwhile}) })
+
+			peer.SendRaw(slices.Concat(protocol.UploadStream{ID: 1}.Append(nil), protocol.UploadStream{ID: 2}.Append(nil)))
+			wiretest.Equal(t, "answered", wiretest.Expect[protocol.RPCResponse](peer).ID, 1)
+		})
+	}
+}
+
+// dawdler never answers upload 2.
+type dawdler struct {
+	acknowledger
+	meanwhile func(*network.Conn)
+}
+
+func (d dawdler) Upload(id int64, meta []byte, body *network.Payload) error {
+	if id != 2 {
+		return d.acknowledger.Upload(id, meta, body)
+	}
+	d.meanwhile(d.conn)
+	<-d.conn.Context().Done()
+	return nil
 }

@@ -46,7 +46,7 @@ func (c *Conn) readFrame(handler Handler) error {
 		}
 	}
 
-	if prefix.Type != protocol.TypeUploadStream {
+	if prefix.Type != protocol.TypeUploadStream && !c.held.empty() {
 		if err := c.sendHeld(); err != nil {
 			return err
 		}

@@ -29,13 +29,15 @@ func (s *socket) init(c *Conn, nc net.Conn) {
 // read waits for at least one byte. The peer may be waiting for held replies, so those leave first.
 func (s *socket) read(p []byte) (int, error) {
 	raw := s.raw != nil && hasRawIO
-	if raw && s.conn.held != nil {
-		if n, err := s.readRaw(p, false); !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, io.EOF) {
-			return n, err
+	if !s.conn.held.empty() {
+		if raw {
+			if n, err := s.readRaw(p, false); !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, io.EOF) {
+				return n, err
+			}
 		}
-	}
-	if err := s.conn.sendHeld(); err != nil {
-		return 0, err
+		if err := s.conn.sendHeld(); err != nil {
+			return 0, err
+		}
 	}
 	if raw {
 		return s.readRaw(p, true)
