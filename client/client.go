@@ -25,6 +25,7 @@ import (
 	"github.com/blockd/blockd/network/auth"
 	"github.com/blockd/blockd/network/call"
 	"github.com/blockd/blockd/network/lanes"
+	"github.com/blockd/blockd/protocol"
 )
 
 // Config tunes a client. The zero value works.
@@ -90,6 +91,16 @@ func (c *Client) At(addr string) *call.Target {
 	return call.NewTarget(route{c.pool, addr}, c.pool.config.Calls)
 }
 
+// Greet connects, authenticates and shakes hands for named calls, without making one.
+// Spark's service gives [call.NotBlockd].
+func (c *Client) Greet(ctx context.Context, addr string) error {
+	shared, err := c.pool.shared(ctx, addr, call.Regular)
+	if err != nil {
+		return err
+	}
+	return shared.Greet(ctx)
+}
+
 // Call sends an RPC of opaque bytes and waits for its reply. Where named calls or
 // lanes are in use too, they must not begin with envelope.Marker.
 func (c *Client) Call(ctx context.Context, addr string, request []byte) ([]byte, error) {
@@ -108,6 +119,24 @@ func (c *Client) Notify(ctx context.Context, addr string, message []byte) error 
 		return err
 	}
 	return c.pool.explain(shared.Conn().Notify(ctx, message))
+}
+
+// MergedMeta asks which maps are in each chunk of a merged partition. The reply
+// is a bitmap for each chunk, which blockmsg.ParseBitmaps reads. The request's
+// ID is ignored.
+func (c *Client) MergedMeta(ctx context.Context, addr string, request protocol.MergedBlockMetaRequest) (chunks int32, bitmaps []byte, err error) {
+	shared, err := c.pool.shared(ctx, addr, call.Regular)
+	if err != nil {
+		return 0, nil, err
+	}
+	reply := newResult()
+	if err = shared.Conn().RequestMergedMeta(ctx, request, reply.set); err == nil {
+		bitmaps, err = reply.wait(ctx)
+	}
+	if err != nil {
+		return 0, nil, c.pool.explain(err)
+	}
+	return reply.chunks, bitmaps, nil
 }
 
 // Upload sends meta and body, and waits for the reply. A refusal that comes

@@ -43,11 +43,9 @@ func (c *Conn) Release() {
 // It must still be released. After that, Discard does nothing.
 func (c *Conn) Discard() {
 	if c.host != nil {
-		c.conn.Abort(errAbandoned)
+		c.conn.Abandon()
 	}
 }
-
-var errAbandoned = fmt.Errorf("%w: its transfer was abandoned", network.ErrShutdown)
 
 // Call sends an RPC and waits for its reply. Giving up on it closes the
 // connection, as the call may have opened a stream that nobody will read.

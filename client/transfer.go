@@ -21,7 +21,7 @@ const (
 type transfer struct {
 	ctx      context.Context
 	conn     *network.Conn
-	unwatch  func() bool
+	untie    func()
 	arrivals chan arrival // has room for every request in flight; never closed
 	buffered atomic.Int64
 
@@ -41,9 +41,7 @@ type arrival struct {
 
 // startTransfer ties the connection to ctx, so that the requests need not be.
 func startTransfer(ctx context.Context, conn *network.Conn, replies int) *transfer {
-	t := &transfer{ctx: ctx, conn: conn, expected: replies, arrivals: make(chan arrival, min(replies, window))}
-	t.unwatch = context.AfterFunc(ctx, func() { conn.Abort(context.Cause(ctx)) })
-	return t
+	return &transfer{ctx: ctx, conn: conn, untie: conn.Tie(ctx), expected: replies, arrivals: make(chan arrival, min(replies, window))}
 }
 
 func (t *transfer) requestChunks(first protocol.ChunkID, count int) error {
@@ -111,9 +109,9 @@ func (t *transfer) dropCurrent() {
 
 // finish closes the connection unless it is ready for another transfer.
 func (t *transfer) finish() {
-	unread := t.current.loan != nil && t.body.read < t.body.size
-	if !t.unwatch() || unread || t.expected > 0 {
-		t.conn.Abort(errAbandoned)
+	t.untie()
+	if unread := t.current.loan != nil && t.body.read < t.body.size; unread || t.expected > 0 {
+		t.conn.Abandon()
 	}
 	t.dropCurrent()
 }

@@ -26,11 +26,11 @@ func (c *Conn) Uploads(ctx context.Context, count int, upload func(index int) (m
 	}
 	return func(yield func(Receipt, error) bool) {
 		// As in a transfer, the connection is tied to ctx so that the requests need not be.
-		unwatch := context.AfterFunc(ctx, func() { c.conn.Abort(context.Cause(ctx)) })
+		defer c.conn.Tie(ctx)()
 		untied := context.WithoutCancel(ctx)
 		sent, answered := 0, 0
 		defer func() {
-			if !unwatch() || answered < count {
+			if answered < count {
 				c.Discard()
 			}
 		}()

@@ -104,16 +104,13 @@ func (c *Conn) Upload(ctx context.Context, meta []byte, body Body, consumer Cons
 	if err := c.pending.addRPC(ctx, id, consumer); err != nil {
 		return err
 	}
-	abort := func() { c.Abort(context.Cause(ctx)) }
-	unwatch := context.AfterFunc(ctx, abort)
+	untie := c.Tie(ctx)
 
 	c.noteTransfer()
 	batch := c.NewBatch()
 	batch.head = protocol.UploadStream{ID: id, Meta: meta, BodySize: body.size}.Append(nil)
 	err := errors.Join(batch.add(&body), batch.Flush())
-	if !unwatch() {
-		abort() // now, and not when the connection has found its next user
-	}
+	untie()
 	if unsent, ok := errors.AsType[*BodyError](err); ok {
 		c.pending.failRPC(id, unsent)
 	}

@@ -2,7 +2,6 @@ package call
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"sync"
 
@@ -10,14 +9,11 @@ import (
 	"github.com/blockd/blockd/network"
 )
 
-var errAbandoned = fmt.Errorf("%w: its transfer was abandoned", network.ErrShutdown)
-
 // lease is a connection that one transfer has to itself. Cancelling the transfer
 // closes it, which the handler's context hears too.
 type lease struct {
 	*Endpoint
-	unwatch func() bool
-	release func()
+	untie, release func()
 }
 
 func (o *outgoing) lease() (*lease, error) {
@@ -25,13 +21,11 @@ func (o *outgoing) lease() (*lease, error) {
 	if err != nil {
 		return nil, o.unrouted(err)
 	}
-	return &lease{e, context.AfterFunc(o.ctx, func() { e.conn.Abort(errAbandoned) }), release}, nil
+	return &lease{e, e.conn.Tie(o.ctx), release}, nil
 }
 
 func (l *lease) end() {
-	if !l.unwatch() {
-		l.conn.Abort(errAbandoned) // before anyone else can get it
-	}
+	l.untie()
 	l.release()
 }
 
@@ -154,7 +148,7 @@ func (s *Stream) WriteTo(w io.Writer) (int64, error) { return buffer.Copy(w, s) 
 func (s *Stream) Close() error {
 	s.closing.Do(func() {
 		if s.body.Left() > 0 {
-			s.lease.conn.Abort(errAbandoned)
+			s.lease.conn.Abandon()
 		}
 		_ = s.body.Close()
 		s.lease.end()
