@@ -13,8 +13,9 @@ import (
 const goroutineCost = 16 << 10
 
 var (
-	errNoRPC    = errors.New("this server takes no calls")
-	errNoUpload = errors.New("this server takes no uploads")
+	errNoRPC     = errors.New("this server takes no calls")
+	errNoUpload  = errors.New("this server takes no uploads")
+	errNoMerging = errors.New("this server merges no blocks")
 )
 
 // Request is a call or a one-way message.
@@ -76,21 +77,44 @@ func (d dispatcher) Stream(name string) error {
 func (d dispatcher) RPC(id int64, body *network.Payload) error {
 	handler := d.handlers.RPC
 	if handler == nil {
-		return d.conn.Refuse(id, errNoRPC)
+		return d.refuse(id, errNoRPC)
 	}
 	request, err := d.readRequest(body)
 	if err != nil {
 		return err
 	}
-	d.offReader(request, func() {
+	d.offReader(request, func() error {
 		reply, err := handler(d.conn.Context(), request)
-		d.answer(id, reply, err)
+		if err != nil {
+			return d.refuse(id, err)
+		}
+		return d.conn.Respond(id, reply)
 	})
 	return nil
 }
 
-// offReader works on a request on a goroutine of its own, and releases it.
-func (d dispatcher) offReader(request *Request, work func()) {
+func (d dispatcher) MergedMeta(partition protocol.MergedBlockMetaRequest) error {
+	handler := d.handlers.MergedMeta
+	if handler == nil {
+		return d.refuse(partition.ID, errNoMerging)
+	}
+	request, err := d.admit(int64(len(partition.AppID)))
+	if err != nil {
+		return err
+	}
+	d.offReader(request, func() error {
+		chunks, bitmaps, err := handler(d.conn.Context(), request, partition)
+		if err != nil {
+			return d.refuse(partition.ID, err)
+		}
+		return d.conn.RespondWithMergedMeta(partition.ID, chunks, bitmaps)
+	})
+	return nil
+}
+
+// offReader works on a request on a goroutine of its own, and releases it. As on
+// the reader, an error ends the connection.
+func (d dispatcher) offReader(request *Request, work func() error) {
 	if !d.beginCall() {
 		request.release()
 		return
@@ -99,23 +123,25 @@ func (d dispatcher) offReader(request *Request, work func()) {
 		defer d.end()
 		defer request.release()
 		defer d.containPanic()
-		work()
+		if err := work(); err != nil {
+			d.conn.Abort(err)
+		}
 	})
 }
 
 func (d dispatcher) Upload(id int64, meta []byte, body *network.Payload) error {
 	handler := d.handlers.Upload
 	if handler == nil {
-		return d.conn.Refuse(id, errNoUpload)
+		return d.refuse(id, errNoUpload)
 	}
 	if d.beginCall() {
 		defer d.end()
 		defer d.containPanic()
 		reply, err := handler(d.conn.Context(), d.Peer, meta, body)
-		if err == nil {
-			return d.conn.RespondFromReader(id, reply)
+		if err != nil {
+			return d.refuse(id, err)
 		}
-		d.answer(id, nil, err)
+		return d.conn.RespondFromReader(id, reply)
 	}
 	return nil
 }
@@ -167,14 +193,9 @@ func (d dispatcher) readRequest(body *network.Payload) (*Request, error) {
 	return request, nil
 }
 
-func (d dispatcher) answer(id int64, reply []byte, failure error) {
-	var err error
-	if failure == nil {
-		err = d.conn.Respond(id, reply)
-	} else if d.mayReport(failure) {
-		err = d.conn.Refuse(id, failure)
+func (d dispatcher) refuse(id int64, failure error) error {
+	if !d.mayReport(failure) {
+		return d.conn.Err()
 	}
-	if err != nil {
-		d.conn.Abort(err)
-	}
+	return d.conn.Refuse(id, failure)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network"
+	"github.com/blockd/blockd/protocol"
 	"github.com/blockd/blockd/server"
 )
 
@@ -59,4 +60,18 @@ func TestObserverHearsOfAChunkWhileTheNextHangs(t *testing.T) {
 	peer := start(t, offering(server.Stream{Chunks: 2, Chunk: second}), server.Config{Observer: heard}).dial()
 	peer.SendRaw(open(peer).requests(0, 2))
 	wiretest.Equal(t, "run", wiretest.Await(t, heard), served{"", 1, 1})
+}
+
+type failures struct {
+	observer
+	heard chan error
+}
+
+func (f failures) Failed(err error) { f.heard <- err }
+
+func TestObserverHearsOfARequestThatHasNoHandler(t *testing.T) {
+	f := failures{heard: make(chan error, 2)}
+	peer := start(t, server.Handlers{}, server.Config{Observer: f}).dial()
+	sendCall(peer, 1, "")
+	wiretest.Equal(t, "failure", wiretest.Expect[protocol.RPCFailure](peer).Error, wiretest.Await(t, f.heard).Error())
 }
