@@ -19,6 +19,13 @@ const (
 	trustedSize = DefaultMaxRequestSize
 )
 
+// What the decoder is waiting for.
+const (
+	nothing int32 = iota
+	nextHead
+	restOfBody
+)
+
 // decoder buffers the connection's input. It waits on a small buffer of its
 // own, and borrows a large one for as long as reads fill what they are given.
 type decoder struct {
@@ -29,7 +36,7 @@ type decoder struct {
 	readAt clock.Stamp
 
 	// For any goroutine.
-	waiting      atomic.Bool
+	waitingFor   atomic.Int32
 	waitingSince clock.Stamp
 
 	small [smallReadBuffer]byte
@@ -108,9 +115,13 @@ func (d *decoder) fill() error {
 // readSocket returns bytes or the connection's end, never both.
 func (d *decoder) readSocket(p []byte) (int, error) {
 	d.waitingSince.Touch()
-	d.waiting.Store(true)
+	if d.conn.payload.left > 0 {
+		d.waitingFor.Store(restOfBody)
+	} else {
+		d.waitingFor.Store(nextHead)
+	}
 	n, err := d.conn.socket.read(p)
-	d.waiting.Store(false)
+	d.waitingFor.Store(nothing)
 	if errors.Is(err, io.EOF) {
 		err = ErrPeerClosed
 	}

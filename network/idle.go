@@ -19,11 +19,15 @@ func (c *Conn) Quiet() time.Duration {
 // Silent is how long the reader has been waiting for the peer's next byte. It is
 // 0 while this end is not reading, when it cannot tell.
 func (c *Conn) Silent() time.Duration {
-	if !c.in.waiting.Load() {
+	if c.in.waitingFor.Load() == nothing {
 		return 0
 	}
 	return c.in.waitingSince.Age()
 }
+
+// AwaitsPeer reports whether a write, or the reading of a body, is in progress.
+// If the connection is quiet then, the peer is most likely the cause.
+func (c *Conn) AwaitsPeer() bool { return len(c.out.turn) > 0 || c.in.waitingFor.Load() == restOfBody }
 
 // watchIdleness keeps one timer for the connection's life, which is far cheaper
 // than moving a deadline for each read and write.

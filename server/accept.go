@@ -86,7 +86,7 @@ func (s *Server) replaceQuietSocket(leastQuiet time.Duration) {
 	var victim *socket
 	longest, seen := leastQuiet, 0
 	for socket := range s.sockets {
-		if quiet := socket.Quiet(); quiet >= longest && !socket.ended() {
+		if quiet := socket.unused(); quiet >= longest && !socket.ended() {
 			victim, longest = socket, quiet
 		}
 		if seen++; seen == sample {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/blockd/blockd/internal/testkit/wiretest"
+	"github.com/blockd/blockd/network"
 	"github.com/blockd/blockd/protocol"
 	"github.com/blockd/blockd/server"
 )
@@ -43,6 +44,49 @@ func TestConnectionOverTheLimitReplacesAQuietOne(t *testing.T) {
 	ping(t, r.dial())
 	wiretest.Equal(t, "connections", r.Stats().Connections, 1)
 	wiretest.Equal(t, "bytes to the quiet one", quiet.Drain(), 0)
+}
+
+func TestConnectionThatWaitsForTheServerKeepsItsSeat(t *testing.T) {
+	t.Parallel()
+	disk := make(gate)
+	handlers := offering(server.Stream{Chunks: 1, Chunk: func(ctx context.Context, request server.ChunkRequest) (network.Body, error) {
+		disk.wait(ctx)
+		return numbered(ctx, request)
+	}})
+	handlers.Upload = func(ctx context.Context, _ *server.Peer, _ []byte, _ *network.Payload) ([]byte, error) {
+		disk.wait(ctx)
+		return []byte("stored"), nil
+	}
+	r := start(t, handlers, server.Config{MaxConnections: 3})
+	fetcher, uploader, idler := r.dial(), r.dial(), r.dial()
+	s := open(fetcher)
+	fetcher.SendRaw(s.requests(0, 1))
+	uploader.Send(protocol.UploadStream{}, nil)
+	time.Sleep(50 * time.Millisecond) // so that those two are the quietest
+	ping(t, idler)
+
+	ping(t, r.dial())
+	close(disk)
+	s.expectNumbered(t, fetcher, 0)
+	wiretest.Equal(t, "reply", takeReply(uploader), "stored")
+	wiretest.Equal(t, "bytes to the idle one", idler.Drain(), 0)
+}
+
+func TestStalledUploadLosesItsSeatBeforeAnIdleConnection(t *testing.T) {
+	t.Parallel()
+	handlers := echoing()
+	handlers.Upload = func(_ context.Context, _ *server.Peer, _ []byte, body *network.Payload) ([]byte, error) {
+		return body.Bytes()
+	}
+	r := start(t, handlers, server.Config{MaxConnections: 2})
+	stalled, idler := r.dial(), r.dial()
+	stalled.Send(protocol.UploadStream{BodySize: 2}, []byte("!"))
+	time.Sleep(50 * time.Millisecond) // so that it is the quietest
+	ping(t, idler)
+
+	ping(t, r.dial())
+	ping(t, idler)
+	wiretest.Equal(t, "bytes to the stalled one", stalled.Drain(), 0)
 }
 
 func TestBusyConnectionsCannotKeepANewOneOut(t *testing.T) {

@@ -35,14 +35,15 @@ type Peer struct {
 	retired bool // the connection is ending, so no more are begun
 }
 
-func newPeer(s *Server, handlers *Handlers, nc net.Conn, identity auth.Identity) *Peer {
+func newPeer(k *socket, nc net.Conn, identity auth.Identity) *Peer {
+	s, handlers := k.server, k.handlers
 	p := &Peer{
 		server:   s,
 		handlers: handlers,
 		calls:    semaphore.NewWeighted(s.config.MaxRequestSize + goroutineCost),
 		scratch:  semaphore.NewWeighted(s.config.MaxRequestSize),
 	}
-	p.memory = s.memory.Open(holder{p})
+	p.memory = s.memory.OpenPart(k.memory, holder{p})
 	p.conn = network.NewConn(nc, network.Config{
 		MaxRequestSize: s.config.MaxRequestSize,
 		MaxReplySize:   s.config.MaxRequestSize,
@@ -101,6 +102,13 @@ func (p *Peer) end() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.working--
+}
+
+// keptWaiting reports whether the next move is the server's, as when a disk is slow.
+func (p *Peer) keptWaiting() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return (p.working > 0 || p.conn.Silent() == 0) && !p.conn.AwaitsPeer()
 }
 
 // retire stops a peer that has nothing in flight, and reports whether it did.

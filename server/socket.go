@@ -33,6 +33,7 @@ type socket struct {
 	handlers *Handlers
 	nc       net.Conn
 	accepted time.Time
+	memory   *budget.Account // for TLS and for a session; set by serve
 
 	// opening ends the handshakes; a peer or session outlives it.
 	opening     context.Context
@@ -52,14 +53,13 @@ func (k *socket) serve() {
 	defer k.stopOpening(nil)
 	defer k.nc.Close()
 	s := k.server
-	var memory *budget.Account
+	k.memory = s.memory.Open(k)
+	defer k.memory.Close()
 	if s.config.Auth.TLS != nil {
-		memory = s.memory.Open(k)
-		defer memory.Close()
-		if memory.Take(k.opening, tlsCost) != nil {
+		if k.memory.Take(k.opening, tlsCost) != nil {
 			return
 		}
-		defer memory.Give(tlsCost)
+		defer k.memory.Give(tlsCost)
 	}
 
 	nc, certified, err := s.config.Auth.StartTLS(k.opening, k.nc)
@@ -117,7 +117,7 @@ func (k *socket) admit(nc net.Conn, certified auth.Identity) (*Peer, error) {
 	}
 	var p *Peer
 	if !s.enlist(func() {
-		p = newPeer(s, k.handlers, secured, identity)
+		p = newPeer(k, secured, identity)
 		s.peers[p] = struct{}{}
 	}) {
 		_ = secured.Close()
@@ -128,11 +128,9 @@ func (k *socket) admit(nc net.Conn, certified auth.Identity) (*Peer, error) {
 
 func (k *socket) serveLanes(nc net.Conn, certified auth.Identity) {
 	s := k.server
-	memory := s.memory.Open(k)
-	defer memory.Close()
 	var trusted atomic.Bool
 	trusted.Store(s.config.Auth.Secrets == nil)
-	session := lanes.Server(nc, s.config.IdleTimeout, memory, trusted.Load())
+	session := lanes.Server(nc, s.config.IdleTimeout, k.memory, trusted.Load())
 	if !s.enlist(func() { k.session.Store(session) }) || k.ended() {
 		session.Abort(errStopping)
 	}
@@ -197,11 +195,19 @@ func (k *socket) abort(cause error) {
 		p.endpoint.Abort(cause)
 	}
 	if session := k.session.Load(); session != nil {
-		session.Abort(cause)
+		session.Drop(cause)
 	}
 }
 
 func (k *socket) ended() bool { return k.aborted.Load() }
+
+// unused is Quiet that does not blame a peer for the server's slowness.
+func (k *socket) unused() time.Duration {
+	if p := k.peer.Load(); p != nil && p.keptWaiting() {
+		return 0
+	}
+	return k.Quiet()
+}
 
 // Quiet implements budget.Holder.
 func (k *socket) Quiet() time.Duration {

@@ -20,12 +20,13 @@ import (
 // modest is the most that an account may hold and still draw on the reserve.
 const modest = 512 << 10
 
-// How many eighths of the pool each kind of taking may fill. The last is the reserve.
+// How many eighths of the pool each kind of taking may fill. The eighth is the reserve.
 const (
 	optionalEighths = 3
 	admitEighths    = 4
 	expandEighths   = 6
 	neededEighths   = 7
+	urgentEighths   = 8
 )
 
 // Pool is the memory that its accounts share.
@@ -54,6 +55,7 @@ type Holder interface {
 type Account struct {
 	pool   *Pool
 	holder Holder
+	whole  *Account // see OpenPart; may be nil
 	held   atomic.Int64
 
 	// Under pool.mu.
@@ -71,8 +73,12 @@ func New(size int64) *Pool {
 func (p *Pool) Used() int64 { return p.used.Load() }
 
 // Open adds an account, which the holder must close.
-func (p *Pool) Open(holder Holder) *Account {
-	a := &Account{pool: p, holder: holder}
+func (p *Pool) Open(holder Holder) *Account { return p.OpenPart(nil, holder) }
+
+// OpenPart is Open for a holder that is part of another, such as a lane of a session.
+// While the part waits for memory, the whole is not blamed for standing still.
+func (p *Pool) OpenPart(whole *Account, holder Holder) *Account {
+	a := &Account{pool: p, holder: holder, whole: whole}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.accounts[a] = struct{}{}
@@ -118,6 +124,12 @@ func (a *Account) Expand(ctx context.Context, amount int64) error {
 // Take waits until amount bytes are free, and takes them.
 func (a *Account) Take(ctx context.Context, amount int64) error {
 	return a.take(ctx, amount, neededEighths)
+}
+
+// TakeUrgently is Take for a little memory, without which others cannot give theirs
+// back. It may use the reserve, however much the account holds.
+func (a *Account) TakeUrgently(ctx context.Context, amount int64) error {
+	return a.take(ctx, amount, urgentEighths)
 }
 
 func (a *Account) take(ctx context.Context, amount, eighths int64) error {

@@ -41,6 +41,14 @@ func TestModestAccountPassesLargeWaiters(t *testing.T) {
 	})
 }
 
+func TestLargeAccountReachesTheReserveOnlyUrgently(t *testing.T) {
+	withPool(t, func(t *testing.T, pool *budget.Pool) {
+		h := open(t, pool, busy, 56*mib)
+		wiretest.Equal(t, "served", len(h.ask(h.Take, 1<<10)), 0)
+		wiretest.Equal(t, "served urgently", len(h.ask(h.TakeUrgently, 1<<10)), 1)
+	})
+}
+
 func TestHalfFullPoolAdmitsOnlySmallRequests(t *testing.T) {
 	withPool(t, func(t *testing.T, pool *budget.Pool) {
 		h := open(t, pool, busy, poolSize/2)

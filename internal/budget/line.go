@@ -40,7 +40,9 @@ func (p *Pool) join(w *waiter) {
 	at := sort.Search(len(p.waiters), func(i int) bool { return compareWaiters(w, p.waiters[i]) < 0 })
 	p.waiters = slices.Insert(p.waiters, at, w)
 	p.waiting.Add(1)
-	w.account.waits++
+	for a := w.account; a != nil; a = a.whole {
+		a.waits++
+	}
 	p.grant()
 }
 
@@ -74,6 +76,8 @@ func (p *Pool) grant() {
 
 func (p *Pool) endWait(w *waiter) {
 	p.waiting.Add(-1)
-	w.account.waits--
-	w.account.servedAt = time.Now()
+	for a := w.account; a != nil; a = a.whole {
+		a.waits--
+		a.servedAt = time.Now()
+	}
 }

@@ -57,6 +57,18 @@ func TestHoldersThatWaitForEachOtherAreParted(t *testing.T) {
 	})
 }
 
+func TestWholeIsNotBlamedWhileItsPartWaits(t *testing.T) {
+	withPool(t, func(t *testing.T, pool *budget.Pool) {
+		working, session := open(t, pool, busy, 36*mib), open(t, pool, stalled, 20*mib)
+		lane := pool.OpenPart(session.Account, waitingSince{t, time.Now()})
+		done := session.ask(lane.Take, 4*mib)
+		time.Sleep(600 * time.Millisecond)
+		working.Give(36 * mib)
+		wiretest.Must(t, wiretest.Await(t, done))
+		wiretest.Equal(t, "evicted", session.wasEvicted(), false)
+	})
+}
+
 func TestNobodyIsEvictedWhileNobodyWaits(t *testing.T) {
 	withPool(t, func(t *testing.T, pool *budget.Pool) {
 		idle := open(t, pool, stalled, 40*mib)

@@ -63,14 +63,14 @@ func TestCallsOvertakeManyStalledTransfers(t *testing.T) {
 			wiretest.Must(t, err)
 			defer stream.Close()
 		}
-		// A lane's first window is known. How much a socket takes is up to the kernel.
-		firstWindow := int64(256 << 10)
-		if r.way != overLanes {
-			firstWindow = 16 << 10
+		// A lane's least windows are known. How much a socket takes is up to the kernel.
+		up, down := int64(16<<10), int64(16<<10)
+		if r.way == overLanes {
+			up, down = 0, 256<<10 // up, that is less than the one write which would count it
 		}
 		wiretest.Eventually(t, "the buffers have filled", func() bool {
 			return r.way == inProcess ||
-				min(r.clientCounters.CopiedBytes.Load(), r.serverCounters.CopiedBytes.Load()) >= each*firstWindow
+				(r.clientCounters.CopiedBytes.Load() >= each*up && r.serverCounters.CopiedBytes.Load() >= each*down)
 		})
 		r.expectEcho()
 		r.expectSockets(2*each + 1)

@@ -15,8 +15,11 @@ import (
 	"github.com/blockd/blockd/network"
 )
 
-// writePiece bounds the copy that a blocked write holds.
-const writePiece = 32 << 10
+// A blocked write holds a copy of one piece, which is lean while memory is short.
+const (
+	writePiece     = 32 << 10
+	leanWritePiece = 4 << 10
+)
 
 // lane embeds the stream as a plain net.Conn, which hides its CloseWrite: smux
 // sends the same FIN for that as for Close, so a lane's end always means cancel.
@@ -51,7 +54,7 @@ func (l *lane) Write(p []byte) (written int, err error) {
 			return written, err
 		}
 	}
-	if l.dropped.Add(int64(len(p)-written)) > window {
+	if l.dropped.Add(int64(len(p)-written)) > wideWindow {
 		return written, network.ErrPeerClosed
 	}
 	return len(p), nil
@@ -67,7 +70,15 @@ func (l *lane) hearClose() {
 // write goes through a copy. A write that fails leaves its frame queued in smux,
 // still pointing at the slice, and the caller's slice will be reused.
 func (l *lane) write(p []byte) (written int, err error) {
-	piece := buffer.Get(min(len(p), writePiece))
+	size := min(len(p), writePiece)
+	if meter := l.session.wire.meter; meter != nil && size > leanWritePiece {
+		if meter.TryTake(writePiece) {
+			defer meter.Give(writePiece)
+		} else {
+			size = leanWritePiece
+		}
+	}
+	piece := buffer.Get(size)
 	for written < len(p) {
 		n, err := l.Conn.Write(piece.B[:copy(piece.B, p[written:])])
 		written += n

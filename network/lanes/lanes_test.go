@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,6 +27,7 @@ const (
 	open, closing, data, nop, update = 0, 1, 2, 3, 4
 
 	window = 512 << 10
+	narrow = 16 << 10
 	piece  = 32 << 10
 )
 
@@ -43,19 +45,29 @@ func opening(count int) (frames []byte) {
 
 var errNoMemory = errors.New("no memory")
 
-// meter refuses what is over its limit.
+// meter refuses what is over its limit, and while it is empty keeps all takers waiting.
 type meter struct {
-	network.Meter
 	limit int64
 	held  atomic.Int64
+	empty atomic.Bool
 }
 
-func (m *meter) Take(_ context.Context, size int64) error {
+func (m *meter) Take(ctx context.Context, size int64) error {
+	if m.empty.Load() {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	if m.held.Load()+size > m.limit {
 		return errNoMemory
 	}
 	m.held.Add(size)
 	return nil
+}
+
+func (m *meter) TakeUrgently(ctx context.Context, size int64) error { return m.Take(ctx, size) }
+
+func (m *meter) TryTake(size int64) bool {
+	return !m.empty.Load() && m.Take(context.Background(), size) == nil
 }
 
 func (m *meter) Give(size int64) { m.held.Add(-size) }
@@ -99,7 +111,7 @@ func TestPeerThatBreaksARuleLosesItsSession(t *testing.T) {
 		"too many lanes":         {opening(lanes.Max + 1), plenty, false, "more than 256 lanes"},
 		"lanes before trust":     {opening(5), plenty, true, "more than 4 lanes before it authenticated"},
 		"one lane twice":         {append(opening(1), opening(1)...), plenty, false, "opened twice"},
-		"past the window":        {flood(2*window/piece+1, make([]byte, piece)), plenty, false, "more than its window"},
+		"past the window":        {flood(window/piece+1, make([]byte, piece)), plenty, false, "more than its window"},
 		"bytes past the budget":  {flood(window/piece, make([]byte, piece)), window, false, "no memory"},
 		"frames past the budget": {flood(10_000, []byte{0}), window, false, "no memory"},
 		"lanes past the budget":  {opening(100), window, false, "no memory"},
@@ -133,14 +145,51 @@ func TestUnreadLanesAreChargedAndStallNothing(t *testing.T) {
 	}
 	r.peer.SendRaw(frame(data, 2*unread+1, []byte("!")))
 	wiretest.Equal(t, "the last byte", string(wiretest.NewPeer(t, all[unread]).Take(1)), "!")
-	if more := r.meter.held.Load() - before; more < unread*window || more > unread*window*9/8 {
+	if more := r.meter.held.Load() - before; more < unread*window*7/8 || more > unread*window*9/8 {
 		t.Errorf("%d bytes are charged for %d", more, unread*window)
 	}
 
 	for _, lane := range all[:unread] {
 		wiretest.NewPeer(t, lane).Take(window)
 	}
-	wiretest.Equal(t, "charge after reading", r.meter.held.Load(), before)
+	const change = 32 << 10 // which the session had spent, and makes up first
+	wiretest.Eventually(t, "the charge is as before", func() bool { return r.meter.held.Load() <= before+change })
+}
+
+func TestWindowIsWideOnlyWhileItIsUsedAndPaidFor(t *testing.T) {
+	expect := func(r *rig, consumed, size uint64) {
+		t.Helper()
+		wiretest.SameBytes(t, r.peer.Take(16), frame(update, 1, binary.LittleEndian.AppendUint64(nil, consumed|size<<32)))
+	}
+	fillWindow := func(memory int64) (r *rig, atRest int64) {
+		r = serve(t, memory, time.Hour, true)
+		r.peer.SendRaw(append(opening(1), frame(data, 1, []byte("!"))...))
+		lane := wiretest.NewPeer(t, wiretest.Await(t, r.accepted))
+		lane.Take(1)
+		expect(r, 1, narrow)
+		atRest = r.meter.held.Load()
+		r.peer.SendRaw(frame(data, 1, make([]byte, narrow)))
+		lane.Take(narrow)
+		return r, atRest
+	}
+
+	short, _ := fillWindow(window)
+	expect(short, 1+narrow, narrow)
+
+	r, atRest := fillWindow(plenty)
+	expect(r, 1+narrow, window)
+	expect(r, 1+narrow, narrow)
+	wiretest.Eventually(t, "the window's memory is back", func() bool { return r.meter.held.Load() < atRest+narrow })
+}
+
+func TestLaneThatWaitsForMemoryHoldsUpNoOther(t *testing.T) {
+	r := serve(t, plenty, time.Hour, true)
+	r.peer.SendRaw(opening(1))
+	first := wiretest.NewPeer(t, wiretest.Await(t, r.accepted))
+	r.meter.empty.Store(true)
+	r.peer.SendRaw(slices.Concat(frame(open, 3, nil), frame(data, 3, []byte("hello")), frame(data, 1, make([]byte, narrow))))
+	first.Take(narrow)
+	wiretest.Equal(t, "lanes accepted without memory", len(r.accepted), 0)
 }
 
 func TestWriterKeepsToTheWindowAndHearsOfAClose(t *testing.T) {

@@ -2,8 +2,8 @@
 // A lane has its own window, so a call can overtake a long transfer on the same
 // socket, and closing one leaves the others alone.
 //
-// It adds what smux leaves to its user: a bound on lanes, a window that the
-// receiver enforces, buffers that are charged to a meter, and timeouts.
+// It adds what smux leaves to its user: a bound on lanes, windows that follow
+// the memory at hand, buffers that are charged to a meter, and timeouts.
 package lanes
 
 import (
@@ -31,11 +31,8 @@ const (
 
 	maxUntrusted = 4
 	version      = 2
-	// window is what may be unread in one lane. It is also the most of one
-	// transfer that can stand in the socket ahead of a call.
-	window = 512 << 10
-	// sessionCost covers smux's goroutines and queues, and our read buffer.
-	sessionCost = 192 << 10
+	// sessionCost covers smux's goroutines and queues, our read buffer, and the purse.
+	sessionCost = 192<<10 + changeLimit
 	// drainTime lets a server's lanes read what had arrived before the socket
 	// ended, which closing the session would discard.
 	drainTime = time.Second
@@ -72,12 +69,12 @@ func Client(nc net.Conn, idleTimeout time.Duration) *Session {
 
 // Server starts a session on an accepted connection, and charges meter for all
 // that the peer makes it hold. The caller must call [Session.Run].
-func Server(nc net.Conn, idleTimeout time.Duration, meter network.Meter, trusted bool) *Session {
-	return start(nc, idleTimeout, meter, trusted, smux.Server)
+func Server(nc net.Conn, idleTimeout time.Duration, meter Meter, trusted bool) *Session {
+	return start(nc, idleTimeout, &purse{Meter: meter}, trusted, smux.Server)
 }
 
 func start(
-	nc net.Conn, idleTimeout time.Duration, meter network.Meter, trusted bool,
+	nc net.Conn, idleTimeout time.Duration, meter Meter, trusted bool,
 	role func(io.ReadWriteCloser, *smux.Config) (*smux.Session, error),
 ) *Session {
 	s := &Session{idleTimeout: idleTimeout, emptied: make(chan struct{})}
@@ -91,9 +88,9 @@ func start(
 		Version:           version,
 		KeepAliveDisabled: true, // each lane finds a dead peer by itself
 		MaxFrameSize:      32 << 10,
-		MaxStreamBuffer:   window,
+		MaxStreamBuffer:   wideWindow,
 		// Above all windows together, or unread lanes would stall the rest.
-		MaxReceiveBuffer: (Max + 1) * window,
+		MaxReceiveBuffer: (Max + 1) * wideWindow,
 	})
 	if err != nil {
 		panic(err) // the configuration is constant
@@ -171,6 +168,9 @@ func (s *Session) acceptLanes(accept func(lane net.Conn) error) error {
 		case accept == nil:
 			return fmt.Errorf("%w: the server opened a lane", protocol.ErrMalformed)
 		default:
+			if err := s.wire.admit(stream.ID()); err != nil {
+				return err
+			}
 			if err := accept(s.adopt(stream)); err != nil {
 				return err
 			}
@@ -209,6 +209,12 @@ func (s *Session) Trust() { s.wire.trusted.Store(true) }
 func (s *Session) Abort(cause error) {
 	s.cancel(&network.ClosedError{Cause: cause})
 	_ = s.wire.SetDeadline(longAgo)
+}
+
+// Drop is Abort that gives the lanes no time to read what has arrived.
+func (s *Session) Drop(cause error) {
+	s.Abort(cause)
+	s.markClosed()
 }
 
 // Err is nil while the session lives, and then a *network.ClosedError.
