@@ -13,6 +13,8 @@ import (
 const (
 	smallReadBuffer = 2 << 10
 	largeReadBuffer = 64 << 10
+	// runReadBuffer is for a run of small bodies, where each read costs an acknowledgement and often a reply.
+	runReadBuffer = 256 << 10
 	// directRead is the size from which a read of its own beats a copy.
 	directRead = 32 << 10
 	// trustedSize is the most that is allocated on a peer's word, before the bytes come.
@@ -95,21 +97,38 @@ func (d *decoder) readOwned(size int) ([]byte, error) {
 }
 
 func (d *decoder) fill() error {
-	if d.busy && d.large == nil && d.conn.config.Meter.TryTake(largeReadBuffer) {
-		d.large = buffer.Get(largeReadBuffer)
+	former := d.large
+	switch size := d.wantedSize(); {
+	case size == smallReadBuffer:
+		d.large = nil
+	case (former == nil || len(former.B) != size) && d.conn.config.Meter.TryTake(int64(size)):
+		d.large = buffer.Get(size)
 	}
 	space := d.small[:]
-	if d.busy && d.large != nil {
+	if d.large != nil {
 		space = d.large.B
 	}
 	kept := copy(space, d.unread)
-	if !d.busy {
-		d.release()
+	if former != d.large {
+		d.giveBack(former)
 	}
 	n, err := d.readSocket(space[kept:])
 	d.unread = space[:kept+n]
 	d.busy = len(d.unread) == len(space)
 	return err
+}
+
+// wantedSize keeps a large body out of the largest buffer, from which it would be copied again.
+func (d *decoder) wantedSize() int {
+	switch body := &d.conn.payload; {
+	case !d.busy:
+		return smallReadBuffer
+	case d.large == nil || body.size >= directRead:
+		return largeReadBuffer
+	case body.left > 0:
+		return runReadBuffer
+	}
+	return len(d.large.B)
 }
 
 // readSocket returns bytes or the connection's end, never both.
@@ -135,9 +154,13 @@ func (d *decoder) readSocket(p []byte) (int, error) {
 }
 
 func (d *decoder) release() {
-	if d.large != nil {
-		d.large.Release()
-		d.large = nil
-		d.conn.config.Meter.Give(largeReadBuffer)
+	d.giveBack(d.large)
+	d.large = nil
+}
+
+func (d *decoder) giveBack(b *buffer.Buffer) {
+	if b != nil {
+		d.conn.config.Meter.Give(int64(len(b.B)))
+		b.Release()
 	}
 }

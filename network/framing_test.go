@@ -157,3 +157,22 @@ func FuzzDecoder(f *testing.F) {
 		wiretest.ErrorIs(t, cutErr, net.ErrClosed)
 	})
 }
+
+func TestLongRunsSurviveChangesOfBuffer(t *testing.T) {
+	rapid.Check(t, func(draws *rapid.T) {
+		var input []byte
+		var want []string
+		for run := range 4 {
+			size := rapid.SampledFrom([]int{0, 1 << 10, 5 << 10, 40 << 10}).Draw(draws, "size")
+			for length := len(input) + 150<<10; len(input) < length; {
+				body := bytes.Repeat([]byte{byte('a' + len(want)%26)}, size)
+				input = append(input, wiretest.Frame(protocol.RPCRequest{ID: int64(run), BodySize: int64(size)}, body)...)
+				want = append(want, fmt.Sprintf("rpc %d %d %s", run, size, body))
+			}
+		}
+		got, _ := play(t, readAll, inPieces(input, rapid.IntRange(64<<10, len(input)).Draw(draws, "read"))...)
+		if !slices.Equal(got, want) {
+			draws.Fatalf("%d messages came out as %d, or changed", len(want), len(got))
+		}
+	})
+}
