@@ -37,11 +37,12 @@ func (w *world) client(quality link) *shuffle.Client {
 	return c
 }
 
-// lostConnection reports whether err is what a cut or a restart may cause.
+// lostConnection reports whether err is what a cut or a restart may cause. A node
+// is busy while it clears away an upload that was cut.
 func lostConnection(err error) bool {
 	_, closed := errors.AsType[*network.ClosedError](err)
 	_, undialled := errors.AsType[*client.DialError](err)
-	return (closed || undialled || errors.Is(err, call.Unavailable)) &&
+	return (closed || undialled || errors.Is(err, call.Unavailable) || errors.Is(err, call.Busy)) &&
 		!errors.Is(err, protocol.ErrMalformed) && !errors.Is(err, context.DeadlineExceeded)
 }
 

@@ -32,9 +32,10 @@ type Upload struct {
 	inherited int64 // the size of its file when the store was opened
 	active    clock.Stamp
 	claim     claim
-	named     atomic.Bool // its owner is stored, and limbo has been synced since
-	ended     atomic.Bool // it is committed, or has failed
-	unsound   atomic.Bool // a sync has failed
+	attempts  atomic.Int64 // calls that have joined, and not given up
+	named     atomic.Bool  // its owner is stored, and limbo has been synced since
+	ended     atomic.Bool  // it is committed, or has failed
+	unsound   atomic.Bool  // a sync has failed
 
 	// Under the table's lock.
 	users int
@@ -79,6 +80,7 @@ func (s *Store) Join(caller disk.Caller, name *storepb.Upload, lone bool) (*Uplo
 		u.Leave()
 		return nil, err
 	}
+	u.attempts.Add(1)
 	return u, nil
 }
 
@@ -209,11 +211,12 @@ func (u *Upload) Abort(caller disk.Caller) {
 	u.fail(caller, errAborted)
 }
 
-// GiveUp ends a call that failed. It aborts an upload that had no other.
+// GiveUp ends a call that failed. It aborts a lone upload, unless another attempt at it is
+// under way: the client may have come back before the server saw the first connection break.
 func (u *Upload) GiveUp(caller disk.Caller) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.lone {
+	if u.attempts.Add(-1) == 0 && u.lone {
 		u.fail(caller, errRestart)
 		u.store.uploads.forget(u)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/blockd/blockd/internal/testkit/wiretest"
 	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/storepb"
 	"github.com/blockd/blockd/shuffle/internal/parts"
 )
 
@@ -164,4 +165,35 @@ func TestAFailedWriteIsTheDisksProblem(t *testing.T) {
 	f.sync = func(*os.File) error { return syscall.EIO }
 	wiretest.ErrorIs(t, f.put(block("b"), "content"), call.Failed)
 	wiretest.Eventually(t, "the disk has a problem", func() bool { return f.config.Disks.Problems()[f.config.DataDir] != "" })
+}
+
+func TestOnlyTheLastAttemptAtALoneUploadClearsItAway(t *testing.T) {
+	f := open(t, t.TempDir(), 0)
+	attempt := func(name *storepb.Upload) *Upload {
+		u, err := f.Join(f.caller, name, true)
+		must(t, err)
+		must(t, u.WritePart(f.caller, 0, []byte("content"), parts.Hash([]byte("content"))))
+		return u
+	}
+	fail := func(u *Upload) {
+		u.GiveUp(f.caller)
+		u.Leave()
+	}
+
+	lost := block("lost")
+	first, second := attempt(lost), attempt(lost)
+	fail(first)
+	fail(second)
+	wiretest.Equal(t, "files after two failures", f.tree(), "")
+
+	// The server has not yet noticed that the first connection is dead.
+	stored := block("stored")
+	stalled := attempt(stored)
+	fail(attempt(stored))
+	last := attempt(stored)
+	fail(stalled)
+	must(t, f.commitOnly(last, "content"))
+	last.Leave()
+	wiretest.Equal(t, "files", f.tree(), "blocks=content")
+	wiretest.Equal(t, "uploads in the table", len(f.uploads.all()), 0)
 }
