@@ -16,9 +16,6 @@ import (
 	"github.com/blockd/blockd/protocol/blockmsg"
 )
 
-// mergerID is the executor id under which Spark knows every merger.
-const mergerID = "shuffle-push-merger"
-
 // FetchMerged is [Client.FetchAll] that takes what it can from a merged partition.
 // The bytes of each requested block come exactly once: either in a block of
 // [KindChunk], which joins several with nothing between them, or by themselves.
@@ -99,7 +96,7 @@ func (c *Client) mergedChunks(ctx context.Context, merged Merged, wanted *roarin
 			return
 		}
 		mapsOf := c.mapsOfChunks(ctx, merged)
-		request := Request{Executor: Executor{Addr: merged.Addr, ID: mergerID}}
+		request := Request{Executor: Executor{Addr: merged.Addr, ID: blockmsg.MergerID}}
 		for chunk, maps := range mapsOf {
 			if !maps.IsEmpty() && maps.AndCardinality(wanted) == maps.GetCardinality() {
 				request.Blocks = append(request.Blocks, ChunkBlock(merged.Shuffle, merged.MergeID, merged.Reduce, int32(chunk)))

@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// noAttempt is the attempt of an application that is run only once.
-	noAttempt = -1
 	// mergerPatience bounds each call to a merger that moves no blocks. None is
 	// repeated: the original blocks are a better use of the time.
 	mergerPatience = 10 * time.Second
@@ -96,7 +94,7 @@ func (c *Client) Finalize(ctx context.Context, merge Merge) ([]Merged, error) {
 	if err := merge.check(); err != nil {
 		return nil, err
 	}
-	request := &blockmsg.FinalizeShuffleMerge{AppID: c.app, AppAttemptID: noAttempt, ShuffleID: merge.Shuffle, ShuffleMergeID: merge.ID}
+	request := &blockmsg.FinalizeShuffleMerge{AppID: c.app, AppAttemptID: blockmsg.NoAttempt, ShuffleID: merge.Shuffle, ShuffleMergeID: merge.ID}
 	merged := make([]Merged, merge.Partitions)
 	err := merge.eachMerger(func(addr string, _ []int32) error {
 		ctx, cancel := context.WithTimeout(ctx, mergerPatience)
@@ -127,7 +125,7 @@ func (c *Client) RemoveMerged(ctx context.Context, merge Merge) error {
 	if err := merge.check(); err != nil {
 		return err
 	}
-	request := &blockmsg.RemoveShuffleMerge{AppID: c.app, AppAttemptID: noAttempt, ShuffleID: merge.Shuffle, ShuffleMergeID: merge.ID}
+	request := &blockmsg.RemoveShuffleMerge{AppID: c.app, AppAttemptID: blockmsg.NoAttempt, ShuffleID: merge.Shuffle, ShuffleMergeID: merge.ID}
 	return merge.eachMerger(func(addr string, _ []int32) error {
 		return c.transport.Notify(ctx, addr, request.Append(nil))
 	})

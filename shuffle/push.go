@@ -43,7 +43,7 @@ func (c *Client) Push(ctx context.Context, merge Merge, mapID int64, blocks [][]
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	p := pusher{client: c, blocks: blocks, header: blockmsg.PushBlockStream{
-		AppID: c.app, AppAttemptID: noAttempt, ShuffleID: merge.Shuffle, ShuffleMergeID: merge.ID, MapIndex: int32(mapID),
+		AppID: c.app, AppAttemptID: blockmsg.NoAttempt, ShuffleID: merge.Shuffle, ShuffleMergeID: merge.ID, MapIndex: int32(mapID),
 	}}
 	err := merge.eachMerger(func(addr string, partitions []int32) error {
 		err := p.pushTo(ctx, addr, partitions)

@@ -2,6 +2,13 @@ package blockmsg
 
 import "github.com/blockd/blockd/protocol/internal/wire"
 
+const (
+	// MergerID is the executor id under which Spark knows every merger.
+	MergerID = "shuffle-push-merger"
+	// NoAttempt is the attempt of an application that does not count them.
+	NoAttempt = -1
+)
+
 // PushBlockStream is the meta of an upload whose body is a block to merge.
 // It is answered by [BlockPushReturnCode].
 //

@@ -9,13 +9,14 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"go.etcd.io/bbolt"
 
+	"github.com/blockd/blockd/protocol/blockmsg"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 )
 
 // These bytes are on users' disks. To change them, raise the format's version.
 func TestStoredFormat(t *testing.T) {
 	spark := &attempt{app: &app{name: "app"}, serial: 1, id: 2, subDirs: 64, names: []string{"/a/m"}, dirs: []disk.Dir{{Path: "/b/m"}}}
-	hosted := &attempt{app: &app{name: "go"}, serial: 2, id: NoAttempt, subDirs: 16, hosted: true, ended: true}
+	hosted := &attempt{app: &app{name: "go"}, serial: 2, id: blockmsg.NoAttempt, subDirs: 16, hosted: true, ended: true}
 	for _, c := range []struct {
 		attempt *attempt
 		shuffle *shuffle

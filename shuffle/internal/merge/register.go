@@ -10,12 +10,11 @@ import (
 	"strings"
 
 	"github.com/blockd/blockd/network/call"
+	"github.com/blockd/blockd/protocol/blockmsg"
 	"github.com/blockd/blockd/shuffle/internal/disk"
 )
 
 const (
-	// NoAttempt is the attempt of an application that does not count them.
-	NoAttempt = -1
 	// maxAppLength leaves room in a file's name for the rest.
 	maxAppLength  = 200
 	hostedSubDirs = 16
@@ -59,15 +58,15 @@ func (m *Merger) Register(ctx context.Context, name string, r Registration) erro
 
 // Host merges for an application in the store's space, unless it has directories already.
 func (m *Merger) Host(ctx context.Context, name string) error {
-	err := m.enrol(ctx, name, NoAttempt, func() (*attempt, error) {
-		return &attempt{id: NoAttempt, hosted: true, subDirs: hostedSubDirs, release: func() {}}, nil
+	err := m.enrol(ctx, name, blockmsg.NoAttempt, func() (*attempt, error) {
+		return &attempt{id: blockmsg.NoAttempt, hosted: true, subDirs: hostedSubDirs, release: func() {}}, nil
 	})
 	if err != nil {
 		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	_, err = m.exactAttempt(name, NoAttempt)
+	_, err = m.exactAttempt(name, blockmsg.NoAttempt)
 	return err
 }
 

@@ -83,7 +83,7 @@ func (c exchange) localDirs(m *blockmsg.GetLocalDirsForExecutors) (blockmsg.Mess
 }
 
 func (c exchange) dirsOf(id string) ([]string, error) {
-	if id == mergerID {
+	if id == blockmsg.MergerID {
 		dirs, err := c.Merger.LocalDirs(c.ctx, c.grant.App())
 		return dirs, c.noteMerging(err)
 	}

@@ -17,9 +17,6 @@ import (
 	"github.com/blockd/blockd/shuffle/internal/parts"
 )
 
-// mergerID is the executor whose directories are the merged ones.
-const mergerID = "shuffle-push-merger"
-
 var pushSucceeded = (&blockmsg.BlockPushReturnCode{}).Append(nil)
 
 // mergingOf returns nil for an executor that is only fetched from. One that pushes follows its
@@ -29,7 +26,7 @@ func mergingOf(m *blockmsg.RegisterExecutor) (*merge.Registration, error) {
 	_, suffix, _ := strings.Cut(m.ShuffleManager, ":")
 	var fields map[string]string
 	sound := len(suffix) <= maxSuffix && json.NewDecoder(strings.NewReader(suffix)).Decode(&fields) == nil
-	attempt, err := int64(merge.NoAttempt), error(nil)
+	attempt, err := int64(blockmsg.NoAttempt), error(nil)
 	if text, given := fields["attemptId"]; given {
 		attempt, err = strconv.ParseInt(text, 10, 32)
 	}
